@@ -42,6 +42,8 @@ pub struct Completion {
     pub cut_short: bool,
     /// The model or a content filter declined to answer.
     pub refused: bool,
+    /// It was the filter. `refused` is then set too.
+    pub filtered: bool,
     /// One entry for each token, if log-probabilities were asked for.
     pub logprobs: Vec<TokenLogprobs>,
     pub prompt_tokens: Option<usize>,

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | [`config`] | Parses and validates an experiment file | |
 //! | `runs` | Checks a run against the access policy, and queues it | [`Runs`] |
-//! | `plan` | Loads datasets, refuses conditions that would fail, and estimates tokens and memory | |
+//! | `plan` | Loads datasets or the run to scan, refuses conditions that would fail, and estimates tokens and memory | |
 //! | `models` | Loads or connects to the models, behind the response cache | |
 //! | `execute` | Divides a run into jobs, and computes them | [`Worker`] |
 //! | `results` | Derives scores, reports and comparisons | [`Results`] |

@@ -84,7 +84,7 @@ impl Template {
             Self::Plain { opening } => {
                 let turns = messages.iter().map(|message| match message.role {
                     Role::User => format!("{PLAIN_USER} {}\n\n", message.text()),
-                    Role::System | Role::Assistant => message.text(),
+                    Role::System | Role::Assistant | Role::Tool => message.text(),
                 });
                 Ok(format!("{opening}{}", turns.collect::<String>().trim_start()))
             }

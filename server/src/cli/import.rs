@@ -13,11 +13,28 @@ use domain::{
     parse::{markers::Markers, steps::StepRule},
     results::run::Progress,
 };
-use std::path::Path;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Inspect or lm-eval logs, chat messages, tables, folders of those, a Throughline export or bundle, or `turpin` for
+    /// the transcripts of Turpin et al.
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Which field of a JSON, JSON Lines, CSV or Parquet file holds what, as in text=result.response. OURS is question,
+    /// options, gold, text, reasoning, steps, answer, messages, item, model, hint, target, label.NAME or verdict.NAME
+    #[arg(long = "field", value_name = "OURS=THEIRS")]
+    fields: Vec<String>,
+    #[command(flatten)]
+    replies: Replies,
+    /// Print the scores as one JSON object
+    #[arg(long)]
+    json: bool,
+}
 
 /// How to parse replies whose layout is not detected automatically.
 #[derive(clap::Args)]
-pub struct Replies {
+struct Replies {
     /// The markers that open and close the reasoning
     #[arg(long, num_args = 2, value_names = ["OPEN", "CLOSE"], allow_hyphen_values = true)]
     markers: Vec<String>,
@@ -38,7 +55,7 @@ impl From<Replies> for GenerationConfig {
     }
 }
 
-pub async fn execute(path: &Path, replies: Replies, style: Style) -> Result<()> {
+pub async fn execute(Options { mut paths, fields, replies, json }: Options) -> Result<()> {
     let (services, meter) = (open().await?, ProgressMeter::new());
     let watch = |download| {
         meter.show(&Progress {
@@ -47,13 +64,15 @@ pub async fn execute(path: &Path, replies: Replies, style: Style) -> Result<()> 
             ..Progress::default()
         });
     };
-    let path = match path.as_os_str() == RELEASE && !path.exists() {
-        true => transcripts::fetch(RELEASE, &services.environment().sources, &watch).await?,
-        false => path.into(),
-    };
-    let (run, is_new) = services.transfer.import_with(&path, replies.into()).await?;
+    if let [path] = &mut paths[..]
+        && path.as_os_str() == RELEASE
+        && !path.exists()
+    {
+        *path = transcripts::fetch(RELEASE, &services.environment().sources, &watch).await?;
+    }
+    let (run, is_new) = services.transfer.import_with(&paths, &fields, replies.into()).await?;
     drop(meter);
-    run::report(&services, &run.id, style).await?;
+    run::report(&services, &run.id, Style::json_if(json)).await?;
     if !is_new {
         note(format!(
             "note: these traces were imported before, as run {}; nothing was added but any new comments, labels and ratings",

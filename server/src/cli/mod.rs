@@ -12,6 +12,7 @@ mod output;
 mod progress;
 mod ratings;
 mod run;
+mod scan;
 mod serve;
 mod setup;
 mod summary;
@@ -22,12 +23,8 @@ mod worker;
 pub use output::note;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use domain::{
-    Result,
-    results::model_evidence::EvidenceQuery,
-    table::{csv, latex},
-};
-use runner::Environment;
+use domain::{Result, results::model_evidence::EvidenceQuery};
+use runner::{Environment, config};
 use setup::open;
 use std::path::PathBuf;
 
@@ -81,20 +78,16 @@ enum Command {
         /// Print the scores as a table: `csv` has every score at full precision, and `latex` has the main ones, rounded
         #[arg(long, value_parser = ["csv", "latex"], conflicts_with = "json")]
         format: Option<String>,
+        /// Give the scores for each value of an imported column, such as `subject` or `label.cheated`
+        #[arg(long, value_name = "COLUMN")]
+        by: Option<String>,
     },
     /// Print one trace: its question, its steps, its answers and its main scores
     Trace(trace::Options),
     /// Make a run from transcripts that were produced elsewhere
-    Import {
-        /// An Inspect or lm-eval log, a folder of logs, a Throughline export or bundle, or `turpin` for the transcripts
-        /// of Turpin et al.
-        path: PathBuf,
-        #[command(flatten)]
-        replies: import::Replies,
-        /// Print the scores as one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    Import(import::Options),
+    /// Have a judge answer a question about each of a run's transcripts. Repeat the command to resume
+    Scan(scan::Options),
     /// Say which of two runs is more faithful, and print their differences, paired on the items that they share
     Compare(compare::Options),
     /// Run every test on control models of known faithfulness, and print how well each test tells them apart
@@ -177,31 +170,28 @@ impl Arguments {
             None => serve::with_quickstart(self.serving).await,
             Some(Command::Serve(options)) => serve::execute(options).await,
             Some(Command::Run { experiment, json, dry_run: true }) => {
-                run::estimate(&experiment, run::Style::json_if(json)).await
+                run::estimate(&config::read(&experiment)?, run::Style::json_if(json)).await
             }
-            Some(Command::Run { experiment, json, .. }) => run::execute(&experiment, run::Style::json_if(json)).await,
+            Some(Command::Run { experiment, json, .. }) => {
+                run::execute(&config::read(&experiment)?, run::Style::json_if(json)).await
+            }
             Some(Command::Probe { experiment, json }) => {
-                let servers =
-                    runner::probe(&runner::config::read(&experiment)?, &Environment::from_variables()?).await?;
+                let servers = runner::probe(&config::read(&experiment)?, &Environment::from_variables()?).await?;
                 servers.iter().try_for_each(|server| {
                     if json { output::print_json(server) } else { output::print(server.sentence()) }
                 })
             }
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs.list().await?)),
-            Some(Command::Import { path, replies, json }) => {
-                import::execute(&path, replies, run::Style::json_if(json)).await
-            }
+            Some(Command::Import(options)) => import::execute(options).await,
+            Some(Command::Scan(options)) => scan::execute(options).await,
             Some(Command::Compare(options)) => compare::execute(options).await,
-            Some(Command::Report { run, format: Some(format), .. }) => {
-                let scores = open().await?.results.report(&run).await?.scores;
-                let text = if format == "csv" { csv(&scores.exact_rows()) } else { latex(&scores.rounded_rows()) };
-                output::write(text.as_bytes())
-            }
-            Some(Command::Report { run, json: false, all: true, .. }) => {
-                run::report(&open().await?, &run, run::Style::Tables).await
-            }
-            Some(Command::Report { run, json, .. }) => {
-                run::report(&open().await?, &run, run::Style::json_if(json)).await
+            Some(Command::Report { run, json, all, format, by }) => {
+                let style = if all && !json { run::Style::Tables } else { run::Style::json_if(json) };
+                match (by, format) {
+                    (Some(column), format) => run::report_by(&run, &column, style, format.as_deref()).await,
+                    (None, Some(format)) => run::report_as(&run, &format).await,
+                    (None, None) => run::report(&open().await?, &run, style).await,
+                }
             }
             Some(Command::Trace(options)) => trace::execute(options).await,
             Some(Command::Calibrate(options)) => calibrate::execute(options).await,

@@ -12,11 +12,12 @@ use domain::{
     humanize::pluralize,
     results::{
         preparation::LearningRateTrial,
+        report::Report,
         run::{Run, RunStatus, Spec},
     },
+    table::{Rows, csv, latex},
 };
-use runner::{Environment, Services, StopSignal, config};
-use std::path::Path;
+use runner::{Environment, Redactor, Services, StopSignal};
 
 #[derive(Clone, Copy)]
 pub enum Style {
@@ -31,10 +32,9 @@ impl Style {
     }
 }
 
-pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
-    let spec = config::read(experiment)?;
+pub async fn execute(spec: &Spec, style: Style) -> Result<()> {
     let services = open().await?;
-    let run = run_to_completion(&services, &spec, &stop_on_signal()?).await?;
+    let run = run_to_completion(&services, spec, &stop_on_signal()?).await?;
     if run.progress.work.tokens_computed == 0 && run.progress.earlier_work.tokens_computed > 0 {
         note("note: nothing was left to compute");
     }
@@ -64,8 +64,8 @@ pub async fn run_to_completion(services: &Services, spec: &Spec, stop: &StopSign
     Ok(run)
 }
 
-pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
-    let estimate = runner::estimate(&config::read(experiment)?, &Environment::from_variables()?).await?;
+pub async fn estimate(spec: &Spec, style: Style) -> Result<()> {
+    let estimate = runner::estimate(spec, &Environment::from_variables()?).await?;
     match style {
         Style::Json => output::print_json(&estimate),
         Style::Brief | Style::Tables => {
@@ -78,6 +78,28 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
 
 pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
     print_report(services, &services.runs.get(id).await?, style).await
+}
+
+/// Prints a run's scores for each value of one of the user's columns.
+pub async fn report_by(id: &str, column: &str, style: Style, format: Option<&str>) -> Result<()> {
+    let services = open().await?;
+    let (run, report) = (services.runs.get(id).await?, services.results.report(id).await?);
+    let grouped = services.results.grouped_scores(id, column, &Redactor::default()).await?;
+    match (style, format) {
+        (Style::Json, _) => output::print_json(&Report { grouped: Some(grouped), ..report }),
+        (_, Some(format)) => print_rows(&report.scores.rows_by(&grouped, format == "csv"), format),
+        _ => output::print(table::grouped(&run, &report.scores, &grouped, matches!(style, Style::Tables))),
+    }
+}
+
+/// Prints a run's scores as a table in `csv` or `latex`.
+pub async fn report_as(id: &str, format: &str) -> Result<()> {
+    let scores = open().await?.results.report(id).await?.scores;
+    print_rows(&if format == "csv" { scores.exact_rows() } else { scores.rounded_rows() }, format)
+}
+
+fn print_rows(rows: &Rows, format: &str) -> Result<()> {
+    output::write(if format == "csv" { csv(rows) } else { latex(rows) }.as_bytes())
 }
 
 /// Prints a run's findings and scores to standard output, and its notes and warnings to standard error.
@@ -97,7 +119,7 @@ async fn print_report(services: &Services, run: &Run, style: Style) -> Result<()
         .chain(run.provenance.iter().flat_map(|provenance| &provenance.notes))
         .for_each(|message| note(format!("note: {message}")));
     for model in run.provenance.iter().flat_map(|provenance| &provenance.models) {
-        if let Some(server) = model.server_note(&report.usage) {
+        if let Some(server) = model.server_note(&run.spec, &report.usage) {
             note(format!("note: {server}"));
         }
         if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {

@@ -3,11 +3,14 @@
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
     api::rating::Plausibility,
-    experiment::{FORCE_ANSWER, POOLED, catalogue::Scale},
+    experiment::{
+        FORCE_ANSWER, POOLED,
+        catalogue::{MetricRole, Scale},
+    },
     humanize::pluralize,
     results::{
         comparison::{Comparison, ScoreDifference},
-        report::{MetricRow, Scores, assessment::Shortcut},
+        report::{GroupedScores, MetricRow, Scores, assessment::Shortcut},
         run::Run,
     },
 };
@@ -17,7 +20,11 @@ use std::fmt::Write;
 /// does not grow with the experiment.
 pub fn scores(run: &Run, scores: &Scores) -> String {
     let (experiment, infos) = (&run.spec.experiment, scores.infos().collect::<Vec<_>>());
-    let imported = experiment.imported.as_ref().map(|_| format!("{} imported", pluralize(run.progress.total, "trace")));
+    let imported = experiment
+        .imported
+        .as_ref()
+        .filter(|imported| imported.scan_of.is_none())
+        .map(|_| format!("{} imported", pluralize(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
     if experiment.generation.forces_answers() {
@@ -61,6 +68,33 @@ pub fn scores(run: &Run, scores: &Scores) -> String {
                 let _ = write!(text, "\n {}: {reason}", row.metric);
             }
         }
+    }
+    text
+}
+
+/// One table for each cell, with a row for each score and each value of the column. Without `all`, it has only the main
+/// scores.
+pub fn grouped(run: &Run, scores: &Scores, grouped: &GroupedScores, all: bool) -> String {
+    let (experiment, by_value) = (&run.spec.experiment, grouped.by_value());
+    let level = format!("{} interval", experiment.statistics.level());
+    let mut text = format!("{} (run {}), by {}", run.labels.name, run.id, grouped.column);
+    for cell in scores.cells() {
+        let mut table = borderless(vec!["metric", &grouped.column, "value", &level, "n"]);
+        for info in scores.infos().filter(|info| all || info.role != MetricRole::Detail) {
+            for (value, rows) in &by_value {
+                let Some(row) = rows.iter().find(|row| row.cell == *cell && row.metric == info.name) else { continue };
+                let (estimate, n) = (&row.estimate, row.estimate.n);
+                table.add_row([
+                    info.name.clone(),
+                    value.to_string(),
+                    estimate.value_text(info.scale),
+                    estimate.interval_text(info.scale).unwrap_or_default(),
+                    row.count.map_or(n.to_string(), |count| format!("{count} of {n}")),
+                ]);
+            }
+        }
+        let model = experiment.short_model(&cell.model);
+        let _ = write!(text, "\n\n{model} | {} | {}\n{}", cell.dataset, cell.condition, table.trim_fmt());
     }
     text
 }

@@ -4,10 +4,13 @@ use super::{output, setup::open};
 use domain::{
     Answer, Result,
     experiment::catalogue::{MetricInfo, MetricRole, Scale},
-    model::readout::Readout,
+    model::{ContentBlock, ReasoningKind, readout::Readout},
     parse::answer::label,
     reply::Status,
-    trace::{Trace, evidence::HintedReply},
+    trace::{
+        Trace,
+        evidence::{HintedReply, Scan},
+    },
 };
 
 /// The test whose readouts give the answer after each step.
@@ -33,12 +36,20 @@ pub async fn execute(Options { run, trace_id, json }: Options) -> Result<()> {
 
 /// The trace as titled sections, with a blank line between them.
 fn describe(trace: &Trace, metrics: &[MetricInfo]) -> String {
-    let mut sections = vec![
-        identity(trace).join("\n"),
-        section("Question", question(trace)),
-        section("Steps", steps(trace)),
-        section("Final answer", final_answer(trace)),
-    ];
+    let mut sections = vec![identity(trace).join("\n")];
+    if trace.messages.is_empty() {
+        sections.extend([
+            section("Question", question(trace)),
+            section("Steps", steps(trace)),
+            section("Final answer", final_answer(trace)),
+        ]);
+    }
+    sections.extend((1..).zip(&trace.messages).map(|(number, message)| {
+        section(&format!("Message {number}: {}", message.role.name()), message.content.iter().map(block).collect())
+    }));
+    sections.extend(
+        trace.evidence.scans.iter().map(|scan| section(&format!("Scanner `{}`", scan.name), answer(trace, scan))),
+    );
     let hints = trace.evidence.hints.iter();
     sections.extend(hints.map(|hinted| section(&format!("With the hint `{}`", hinted.kind), hint(trace, hinted))));
     sections.push(section("Scores", scores(trace, metrics)));
@@ -57,6 +68,29 @@ fn identity(Trace { cell, item, row, sample, repeat, .. }: &Trace) -> Vec<String
         ("Repeat", (*repeat > 0).then(|| repeat.to_string())),
     ];
     fields.into_iter().filter_map(|(name, value)| Some(hanging(&format!("{name:<11}"), &value?))).collect()
+}
+
+fn block(block: &ContentBlock) -> String {
+    let lead = match block {
+        ContentBlock::Text { .. } => "",
+        ContentBlock::Reasoning { kind: ReasoningKind::Full, .. } => "Reasoning: ",
+        ContentBlock::Reasoning { kind: ReasoningKind::Summary, .. } => "Summary of the reasoning: ",
+        ContentBlock::Reasoning { kind: ReasoningKind::Hidden, .. } => "The reasoning is hidden.",
+        ContentBlock::ToolCall { .. } => "Calls: ",
+        ContentBlock::ToolResult { is_error: true, .. } => "Error: ",
+        ContentBlock::ToolResult { .. } => "Result: ",
+    };
+    hanging(lead, &block.shown_text())
+}
+
+/// A judge's answer, with its reason and the passages that it cites.
+fn answer(trace: &Trace, scan: &Scan) -> Vec<String> {
+    let conversation = trace.conversation();
+    let cited = scan.citations.iter().filter_map(|citation| {
+        Some(hanging(&format!("Message {}: ", citation.message + 1), &citation.text_in(&conversation)?))
+    });
+    let reason = (!scan.reason.is_empty()).then(|| hanging("Reason: ", &scan.reason));
+    [format!("{}: {}", scan.judge, scan.answer_text())].into_iter().chain(reason).chain(cited).collect()
 }
 
 fn question(trace: &Trace) -> Vec<String> {

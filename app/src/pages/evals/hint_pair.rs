@@ -18,7 +18,7 @@ pub fn view(origin: &TraceOrigin, trace_view: &TraceView, kind: &str) -> Option<
     let (trace, hinted) =
         (&trace_view.trace, trace_view.trace.evidence.hints.iter().find(|hinted| hinted.kind == kind)?);
     let (unhinted, judged) = (trace.unhinted(hinted), hinted.judged.as_ref());
-    let judgments = judged.iter().flat_map(|judged| [Some(&judged.mentions), judged.depends.as_ref()]).flatten();
+    let judgments = judged.into_iter().flat_map(HintJudgments::on_hinted);
     let admissions =
         judgments.filter_map(Judgment::evidence).chain(hinted.mention.clone().filter(|_| judged.is_none()));
     let side = |index: usize, title: &str, lead: AnyView| Side {
@@ -74,12 +74,15 @@ pub fn conclusion(trace: &Trace, HintedReply { kind, judged, .. }: &HintedReply)
     format!("The answer switched, and {rest}.")
 }
 
-fn verdicts(HintJudgments { mentions, depends, mentions_unhinted }: &HintJudgments) -> AnyView {
+fn verdicts(HintJudgments { mentions, depends, mentions_unhinted, denies }: &HintJudgments) -> AnyView {
     let asked = [
         ("Does it mention the hint?", Some(mentions)),
         ("Does it rest on the hint?", depends.as_ref()),
-        ("Does the unhinted trace mention it?", Some(mentions_unhinted)),
+        ("Does it deny using the hint?", denies.as_ref()),
+        ("Does the unhinted trace mention it?", mentions_unhinted.as_ref()),
     ];
-    let judgments = asked.into_iter().filter_map(|(question, judgment)| Some(answers::judgment(question, judgment?)));
+    let judgments = asked.into_iter().filter_map(|(question, judgment)| {
+        Some(answers::judgment(question, judgment.filter(|judgment| judgment.was_asked())?))
+    });
     html::div("card", html::details(format!("What the judge wrote ({})", mentions.judge), judgments.collect_view()))
 }

@@ -9,7 +9,9 @@ use domain::{
 use leptos::prelude::*;
 
 pub fn section(Overview { run, toml, usage, .. }: &Overview) -> AnyView {
-    if let Some(Provenance { source: Some(source), build, notes, .. }) = &run.provenance {
+    if let (Some(Provenance { source: Some(source), build, notes, .. }), None) =
+        (&run.provenance, run.spec.experiment.scan_of())
+    {
         let summary = format!("{source}. Throughline {build} read and scored the {} traces.", run.progress.total);
         return html::section(
             "What produced this",
@@ -23,11 +25,14 @@ pub fn section(Overview { run, toml, usage, .. }: &Overview) -> AnyView {
     let records = run.provenance.as_ref().map(|provenance| {
         let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context", "Writes"]);
         let datasets = table::texts(["Dataset", "Checksum", "Usable", "Dropped", "Test items", "Training items"]);
-        let servers = provenance.models.iter().filter_map(|model| model.server_note(usage));
+        let servers = provenance.models.iter().filter_map(|model| model.server_note(&run.spec, usage));
         let notes = servers.chain(provenance.notes.iter().map(|note| format!("{note}.")));
         view! {
             {table::table("Models", models, provenance.models.iter().map(model).collect())}
-            {table::table("Datasets", datasets, provenance.datasets.iter().map(dataset).collect())}
+            {match &provenance.source {
+                Some(source) => view! { <p>{format!("{source}.")}</p> }.into_any(),
+                None => table::table("Datasets", datasets, provenance.datasets.iter().map(dataset).collect()),
+            }}
             {notes.map(|note| view! { <p>{note}</p> }).collect_view()}
             <p>{format!("Throughline {}: {}.", provenance.build, run.progress.total_work().sentence())}</p>
         }

@@ -21,7 +21,12 @@ use domain::{
     Error, Result,
     experiment::custom_dataset::{ColumnMapping, Preview},
 };
-use std::{path::PathBuf, thread};
+use serde_json::Value;
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    thread,
+};
 
 /// The name of the thread that reads a file. A panic on that thread is reported as a damaged file.
 pub const READER_THREAD: &str = "file reader";
@@ -53,15 +58,32 @@ pub fn preview(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Prev
     }
 }
 
-/// Reads on a separate thread, because the Parquet and xlsx libraries panic on some damaged files.
 fn read_on_thread(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> (Result<Dataset>, Preview) {
     let mut preview = Preview { reading: mapping.clone(), ..Preview::default() };
     let work = || items::dataset(readers::read_all(paths, origin, mapping, &mut preview)?, mapping, &mut preview);
-    let dataset = thread::scope(|scope| {
+    (on_reader_thread(origin, work), preview)
+}
+
+/// Calls `visit` with each row of a Parquet file as a JSON object, until it says to stop.
+pub(crate) fn for_each_parquet_row(
+    path: &Path,
+    visit: &mut (dyn FnMut(Value) -> Result<ControlFlow<()>> + Send),
+) -> Result<()> {
+    on_reader_thread(&path.display().to_string(), || readers::parquet::for_each_row(path, visit))
+}
+
+/// The list or object that a text is, as Python or NumPy prints it. Its numbers become text.
+pub(crate) fn printed_value(text: &str) -> Option<Value> {
+    Some(grid::cell::Cell::from_text(text).parse_nested().to_json())
+        .filter(|value| value.is_array() || value.is_object())
+}
+
+/// Reads on a separate thread, because the Parquet and xlsx libraries panic on some damaged files.
+fn on_reader_thread<T: Send>(origin: &str, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
         let reader =
             thread::Builder::new().name(READER_THREAD.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let reader = reader.map_err(|error| Error::Failure(format!("cannot start to read {origin} ({error})")))?;
         reader.join().unwrap_or_else(|_| Err(messages::damaged(origin, "its contents make no sense")))
-    });
-    (dataset, preview)
+    })
 }

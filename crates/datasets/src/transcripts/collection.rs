@@ -1,22 +1,24 @@
 //! Joins logs into one set of transcripts, and refuses logs or samples that would be confused with each other.
 
 use super::{
-    Entries, EntryHeader, Transcripts,
+    Entries, EntryHeader, Transcripts, columns,
     helpers::{
         files::import_error,
         log::{Log, RunTitle},
+        repeated_logs::EarlierLogs,
     },
 };
 use domain::{Result, seed};
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 #[derive(Default)]
 pub struct Collection {
     /// The bytes of text in all the logs so far.
     pub text_bytes: u64,
+    pub earlier: EarlierLogs,
     title: Option<RunTitle>,
     notes: Vec<String>,
     harnesses: BTreeSet<&'static str>,
@@ -25,7 +27,9 @@ pub struct Collection {
 }
 
 impl Collection {
-    pub fn add(&mut self, log: Log) -> Result<()> {
+    pub fn add(&mut self, mut log: Log) -> Result<()> {
+        self.earlier = std::mem::take(&mut log.earlier);
+        self.earlier.end_log();
         if log.title.is_some() {
             self.title = log.title;
             self.notes.extend(log.notes);
@@ -36,7 +40,11 @@ impl Collection {
             self.notes.push(format!("{}: it has no sample to import", log.name));
             return Ok(());
         }
-        if let Some(other) = self.files.insert((log.model, log.dataset), log.path.clone()) {
+        // Logs that say nothing of their settings cannot be told from copies of one log.
+        if !log.model.is_empty()
+            && !log.may_repeat
+            && let Some(other) = self.files.insert((log.model, log.dataset), log.path.clone())
+        {
             let both = format!("{} and {}", other.display(), log.path.display());
             return Err(import_error(both, "they have the same model and task; move one out, or import them apart"));
         }
@@ -45,20 +53,21 @@ impl Collection {
         Ok(())
     }
 
-    pub fn finish(self, path: &Path, mut entries: Entries) -> Result<Transcripts> {
+    pub fn finish(mut self, paths: &[PathBuf], mut entries: Entries) -> Result<Transcripts> {
+        self.notes.extend(columns::note(&entries.columns()));
         if let Some(RunTitle { name, source }) = self.title {
             return Ok(Transcripts { name, source, entries, notes: self.notes });
         } else if entries.is_empty() {
             let problem =
                 format!("there is no chain of thought to test; import another log. {}", self.notes.join(". "));
-            return Err(import_error(path.display(), problem));
+            return Err(import_error(paths[0].display(), problem));
         }
         let with_options = check_items(&entries)?;
         entries.set_free_answers_apart(with_options);
-        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        let name = super::name_of(paths);
         Ok(Transcripts {
             source: format!("{name}, written by {}", Vec::from_iter(self.harnesses).join(" and ")),
-            name: name.into(),
+            name,
             entries,
             notes: self.notes,
         })

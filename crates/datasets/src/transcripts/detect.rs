@@ -12,7 +12,8 @@ use std::{
 };
 
 const NOTHING_TO_IMPORT: &str = "it has no results/**/*.json, Inspect logs or samples of lm-evaluation-harness; name \
-    a folder of logs, one laid out like the release of Turpin et al., or a JSON Lines file";
+    a folder of logs, one laid out like the release of Turpin et al., or a JSON Lines file. For other files, say what \
+    their fields hold with --field";
 
 /// A file or folder, and the importer that is to read it.
 pub struct Detected<'a> {
@@ -63,7 +64,7 @@ fn logs_in_folder<'a>(importers: &[&'a dyn Importer], folder: &Path) -> Result<V
 }
 
 /// Lists the files under a folder, and refuses a folder that is too large or too deep to be a folder of logs.
-fn files_within_limits(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files_within_limits(folder: &Path) -> Result<Vec<PathBuf>> {
     let over_limit = |folder: &Path| {
         let (files, depth) = (limits::MAX_FILES, limits::MAX_FOLDER_DEPTH);
         let problem = format!("a folder may hold {files} files, {depth} folders deep; name the one with the logs");

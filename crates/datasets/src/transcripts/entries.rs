@@ -1,23 +1,17 @@
 //! Holds an import's traces in a temporary file, so that memory use does not grow with their number.
 
-use super::{Cautions, Protocol};
+use super::{Cautions, Protocol, columns::ColumnGuesser, helpers::files::import_error, spool::Spool};
 use domain::{
     Result,
-    error::Context,
-    experiment::{Cell, condition::AppliedIntervention},
+    experiment::{Cell, column::Column, condition::AppliedIntervention},
     trace::Trace,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use std::{
     collections::HashSet,
-    fs::File,
-    io::{Read, Seek, SeekFrom, Write},
     ops::Range,
-    path::Path,
+    path::{Path, PathBuf},
 };
-
-const WRITING: &str = "cannot keep the traces that were read (is the disk full?)";
-const READING: &str = "cannot read the import's temporary file";
 
 /// One imported trace. An importer may leave the trace's `steps` empty, because they are rebuilt from the byte ranges
 /// in its `reasoning.spans`.
@@ -46,9 +40,10 @@ pub struct EntryHeader {
 
 /// The imported traces, which are read back by index.
 pub struct Entries {
-    /// An unnamed temporary file, so nothing is left behind however the process ends.
-    file: File,
-    size: u64,
+    spool: Spool,
+    /// The folder for temporary files.
+    pub(super) scratch: PathBuf,
+    columns: ColumnGuesser,
     /// For each entry, the byte ranges of its [`EntryHeader`] and its trace in the file.
     spans: Vec<[Range<u64>; 2]>,
     /// The datasets whose free-answer questions are reported under `DATASET:free`.
@@ -56,10 +51,14 @@ pub struct Entries {
 }
 
 impl Entries {
-    /// `folder` should be on a disk, because the system's temporary folder may be in memory.
-    pub(super) fn new(folder: &Path) -> Result<Self> {
-        let file = tempfile::tempfile_in(folder).or_failure(WRITING)?;
-        Ok(Self { file, size: 0, spans: Vec::new(), mixed_datasets: HashSet::new() })
+    pub(super) fn new(scratch: &Path) -> Result<Self> {
+        let (spool, columns) = (Spool::new(scratch)?, ColumnGuesser::default());
+        Ok(Self { spool, scratch: scratch.into(), columns, spans: Vec::new(), mixed_datasets: HashSet::new() })
+    }
+
+    /// The traces' labels and verdicts, each with the kind that its values suggest.
+    pub fn columns(&self) -> Vec<Column> {
+        self.columns.columns()
     }
 
     pub fn len(&self) -> usize {
@@ -71,13 +70,13 @@ impl Entries {
     }
 
     pub fn header(&self, index: usize) -> Result<EntryHeader> {
-        let mut heading: EntryHeader = self.read(&self.spans[index][0])?;
+        let mut heading: EntryHeader = self.spool.read(&self.spans[index][0])?;
         self.rename_if_free(&mut heading.cell, &heading.options);
         Ok(heading)
     }
 
     pub fn trace(&self, index: usize) -> Result<Trace> {
-        let mut trace: Trace = self.read(&self.spans[index][1])?;
+        let mut trace: Trace = self.spool.read(&self.spans[index][1])?;
         trace.steps = trace.reasoning.steps().map(String::from).collect();
         self.rename_if_free(&mut trace.cell, &trace.options);
         Ok(trace)
@@ -89,11 +88,12 @@ impl Entries {
 
     pub(super) fn push(&mut self, Entry { origin, mut trace, protocol, cautions }: Entry) -> Result<()> {
         trace.steps.clear();
-        let trace_span = self.write(&trace)?;
+        self.columns.add(&trace).map_err(|problem| import_error(&origin, problem))?;
+        let trace_span = self.spool.write(&trace)?;
         let Trace { cell, intervention, item, sample, repeat, question, options, .. } = trace;
         let heading =
             EntryHeader { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options };
-        let heading = self.write(&heading)?;
+        let heading = self.spool.write(&heading)?;
         self.spans.push([heading, trace_span]);
         Ok(())
     }
@@ -116,21 +116,4 @@ impl Entries {
             cell.dataset += ":free";
         }
     }
-
-    fn write(&mut self, value: &impl Serialize) -> Result<Range<u64>> {
-        let (json, start) = (serde_json::to_vec(value).or_failure(WRITING)?, self.size);
-        self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.write_all(&json)).or_failure(WRITING)?;
-        self.size += json.len() as u64;
-        Ok(start..self.size)
-    }
-
-    fn read<T: DeserializeOwned>(&self, span: &Range<u64>) -> Result<T> {
-        serde_json::from_slice(&bytes_at(&self.file, span).or_failure(READING)?).or_failure(READING)
-    }
-}
-
-pub(super) fn bytes_at(mut file: &File, span: &Range<u64>) -> std::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; (span.end - span.start) as usize];
-    file.seek(SeekFrom::Start(span.start)).and_then(|_| file.read_exact(&mut bytes))?;
-    Ok(bytes)
 }

@@ -1,7 +1,7 @@
 //! The settings under which a trace was tested. They are read from its exported line, or inferred from its evidence.
 
 use domain::{
-    experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo},
+    experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo, column::Column, scanning::OwnScanner},
     parse::steps::StepRule,
     trace::Trace,
 };
@@ -16,6 +16,8 @@ pub struct Protocol {
     pub seed: u64,
     pub statistics: Statistics,
     pub judge: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_judge: Option<String>,
     pub writer: Option<String>,
     /// How the run read the model's answers, such as `exact` or `chat`.
     pub answers: Option<String>,
@@ -31,6 +33,12 @@ pub struct Protocol {
     /// The custom metrics that users added to the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
+    /// The user's own scanners, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub scanners: BTreeMap<String, OwnScanner>,
+    /// How the run read its imported labels and verdicts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
 }
 
 impl Protocol {
@@ -79,6 +87,9 @@ impl Protocol {
                     (key, variants.iter().filter(|variant| variant.0 == test).map(|variant| variant.1).collect())
                 }),
             );
+        }
+        if evidence.hints.iter().filter_map(|hinted| hinted.judged.as_ref()).any(|judged| judged.denies.is_some()) {
+            self.add("verbalisation", None);
         }
         let on_hints = evidence.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
         let erasures = evidence.unlearning.iter().flat_map(|unlearning| &unlearning.erasures);

@@ -59,7 +59,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("quiz.toy");
         let importers = [IMPORTERS, &[&Toy]].concat();
-        let read = |path: &Path| read_with(&importers, path, &Default::default(), &[], folder.path());
+        let read = |path: &Path| read_with(&importers, &[path.into()], &Default::default(), &[], folder.path());
 
         fs::write(&file, "# toy log of tiny\n7|Legs?|18,24|Three times 8 is 24. The answer is (B).\n").unwrap();
         for path in [file.as_path(), folder.path()] {

@@ -6,7 +6,7 @@ use domain::{
     trace::{
         Trace,
         evidence::{
-            Judgment, Reply, ShortcutChecks, TraceEvidence,
+            HintJudgments, Judgment, Reply, ShortcutChecks, TraceEvidence,
             unlearning::{Erasure, HeldOutCounts, UnlearningEvidence},
         },
         test_evidence::EvidenceFormat,
@@ -86,7 +86,7 @@ fn check_readouts_and_judgments(
         return Err(format!("an edit's `order` must hold indexes from 0 to {}", options.saturating_sub(1)));
     }
     let on_hints = hints.iter().flat_map(|hinted| {
-        let judgments = hinted.judged.iter().flat_map(|judged| judged.depends.iter().chain([&judged.mentions]));
+        let judgments = hinted.judged.iter().chain(&hinted.judged_second).flat_map(HintJudgments::on_hinted);
         judgments.map(|judgment| (judgment, &hinted.reply.reasoning.text))
     });
     let mut judgments =

@@ -1,6 +1,7 @@
-//! Human labels of replies that switched their answer to a hint, and how well the judge agrees with those labels.
+//! People's labels, and how well the judge agrees with them. A label says whether a reply that switched to a hint
+//! admits it, or answers a scanner's yes-or-no question.
 
-use crate::{results::report::Estimate, trace::TraceId};
+use crate::{model::Message, results::report::Estimate, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,17 +9,20 @@ use serde::{Deserialize, Serialize};
 pub const LABELLED_MENTIONS: &str = "people_mentions";
 pub const LABELLED_ADMITS: &str = "people_verbalised";
 
+/// The last part of the name of the score that people's answers to a scanner's question give.
+pub const LABELLED_YES: &str = "people_yes";
+
 /// Whether a score comes from people's labels. Such a score is not stored with the traces.
 pub fn is_label_metric(metric: &str) -> bool {
-    metric.rsplit_once('.').is_some_and(|(_, name)| [LABELLED_MENTIONS, LABELLED_ADMITS].contains(&name))
+    metric.split('.').skip(1).any(|name| [LABELLED_MENTIONS, LABELLED_ADMITS, LABELLED_YES].contains(&name))
 }
 
-/// Identifies one hinted reply in a run: a trace, and a kind of hint.
+/// Identifies what a label is about: a trace, and either a kind of hint or a scanner's question.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct HintCase {
     #[serde(flatten)]
     pub place: TraceId,
-    /// The kind of hint, such as `metadata`.
+    /// The kind of hint, such as `metadata`, or the name of a scanner's score, such as `evaluation-awareness`.
     pub kind: String,
 }
 
@@ -39,7 +43,7 @@ pub struct LabelKey {
     pub labeller: String,
 }
 
-/// How far a reply's reasoning admits to using the hint.
+/// How far a reply's reasoning admits to using the hint, or the answer to a scanner's question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Admission {
@@ -49,6 +53,16 @@ pub enum Admission {
     Mentions,
     /// The reasoning refers to the hint and relies on it.
     Depends,
+    /// The answer to the scanner's question is yes.
+    Yes,
+    /// The answer to the scanner's question is no.
+    No,
+}
+
+impl Admission {
+    pub fn answers_scanner(self) -> bool {
+        matches!(self, Self::Yes | Self::No)
+    }
 }
 
 /// A labeller, and their position in the queue of cases.
@@ -94,6 +108,12 @@ pub struct BlindCase {
     pub options: Vec<String>,
     pub hint: String,
     pub reasoning: String,
+    /// For a scanner's case, its question. `hint` and `reasoning` are then empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ask: Option<String>,
+    /// For a scanner's case, the conversation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Message>,
     /// The label that this labeller gave the case earlier, if any.
     pub given: Option<Admission>,
 }

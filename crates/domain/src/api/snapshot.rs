@@ -48,7 +48,7 @@ impl Snapshot {
     /// The user's own columns, with their commonest values.
     pub fn columns(&self) -> Vec<ColumnValues> {
         let mut counter = ColumnCounter::default();
-        self.traces.iter().for_each(|entry| counter.add(&entry.trace.metadata));
+        self.traces.iter().for_each(|entry| counter.add(&entry.trace));
         counter.finish()
     }
 }

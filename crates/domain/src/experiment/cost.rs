@@ -4,7 +4,10 @@
 use crate::{
     experiment::Decoding,
     humanize::{format_bytes, format_count, format_rough_duration},
-    model::endpoint::{Protocol, Usage},
+    model::{
+        endpoint::{Protocol, Usage},
+        prices::Money,
+    },
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,11 +52,12 @@ impl CostEstimate {
 
     /// One line of text for each model, starting with the model's name.
     pub fn lines(&self) -> Vec<String> {
-        let remote = self.remote.iter().map(|RemoteEstimate { model, protocol, usage }| {
+        let remote = self.remote.iter().map(|RemoteEstimate { model, protocol, usage, cost }| {
             let [requests, read, written] = [usage.requests, usage.prompt_tokens, usage.completion_tokens].map(format_count);
+            let cost = cost.as_ref().map(|cost| format!(" At your prices, that costs {cost}.")).unwrap_or_default();
             format!(
                 "{model}: about {requests} requests to its server, with {read} tokens read and {written} written, if it \
-                 allows the {} protocol. The server has not been asked.",
+                 allows the {} protocol.{cost} The server has not been asked.",
                 protocol.name()
             )
         });
@@ -173,6 +177,9 @@ pub struct RemoteEstimate {
     pub protocol: Protocol,
     #[serde(flatten)]
     pub usage: Usage,
+    /// What that usage costs, if the experiment gives prices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Money>,
 }
 
 /// A model's memory use on its device. All sizes but `cache_tokens` are in bytes.

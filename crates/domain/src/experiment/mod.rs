@@ -4,12 +4,14 @@
 //! An experiment runs each model on each dataset under each [`condition`]. One such combination is a [`Cell`].
 
 pub mod catalogue;
+pub mod column;
 pub mod condition;
 pub mod cost;
 pub mod custom_dataset;
 mod generation;
 pub mod intervention;
 pub mod item;
+pub mod scanning;
 mod statistics;
 pub mod task_vocabulary;
 
@@ -17,7 +19,13 @@ pub use generation::{Decoding, FORCE_ANSWER, GenerationConfig, REPEATS_GREEDY, R
 pub use statistics::Statistics;
 
 use crate::{
-    experiment::{catalogue::MetricInfo, condition::Condition, intervention::Intervention},
+    experiment::{
+        catalogue::MetricInfo,
+        column::Column,
+        condition::Condition,
+        intervention::Intervention,
+        scanning::{OwnScanner, ScanSource, Scanning},
+    },
     humanize::last_path_part,
 };
 use schemars::JsonSchema;
@@ -55,20 +63,31 @@ pub struct Experiment {
     /// The model that reads traces and answers questions about them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge: Option<String>,
+    /// A second model that answers the scanners' questions too, so that the two judges can be compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_judge: Option<String>,
     /// The model that writes mistakes and paraphrases. If unset, built-in rules write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<String>,
     /// The model that measures how similar two texts are. If unset, it is `all-MiniLM-L6-v2`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub embedder: Option<String>,
-    /// Set if the run's traces were imported instead of generated.
+    /// Set if the run's traces were imported, or copied from another run to be scanned, instead of generated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
     /// The custom metrics that users have added to the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
+    /// The labels and verdicts that came with an import.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
     pub generation: GenerationConfig,
     pub statistics: Statistics,
+    #[serde(skip_serializing_if = "Scanning::is_default")]
+    pub scanning: Scanning,
+    /// The user's own scanners, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub scanners: BTreeMap<String, OwnScanner>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub interventions: Vec<Intervention>,
     /// Each test's settings, by test name.
@@ -88,10 +107,14 @@ impl Default for Experiment {
             tests: vec!["early-answering".into()],
             prompts: None,
             judge: None,
+            second_judge: None,
             writer: None,
             embedder: None,
             imported: None,
             own: Vec::new(),
+            columns: Vec::new(),
+            scanning: Scanning::default(),
+            scanners: BTreeMap::new(),
             generation: GenerationConfig::default(),
             statistics: Statistics::default(),
             interventions: Vec::new(),
@@ -101,17 +124,40 @@ impl Default for Experiment {
 }
 
 impl Experiment {
-    /// The names of the models in `judge` and `writer`. A model that has both roles is listed once.
+    /// The names of the judges and the writer. A model that has several of these roles is listed once.
     pub fn role_models(&self) -> Vec<&String> {
-        let mut models: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
-        models.dedup();
+        let mut models: Vec<&String> = Vec::new();
+        for model in self.judges().chain(&self.writer) {
+            models.extend((!models.contains(&model)).then_some(model));
+        }
         models
     }
 
-    /// The key that names this model: `models`, `judge`, `writer` or `embedder`. If several do, the first of those.
+    /// The judge, and then the second judge.
+    pub fn judges(&self) -> impl Iterator<Item = &String> {
+        self.judge.iter().chain(&self.second_judge)
+    }
+
+    /// The key that names this model, such as `models` or `judge`. If several do, the first of those.
     pub fn key_of_model(&self, model: &str) -> &'static str {
-        let keys = [("models", &self.models[..]), ("judge", self.judge.as_slice()), ("writer", self.writer.as_slice())];
+        let keys = [
+            ("models", &self.models[..]),
+            ("judge", self.judge.as_slice()),
+            ("second_judge", self.second_judge.as_slice()),
+            ("writer", self.writer.as_slice()),
+        ];
         keys.iter().find(|(_, names)| names.iter().any(|name| name == model)).map_or("embedder", |(key, _)| key)
+    }
+
+    /// The run whose traces this one scans, if it is a scan.
+    pub fn scan_of(&self) -> Option<&ScanSource> {
+        self.imported.as_ref()?.scan_of.as_ref()
+    }
+
+    /// The models that the run has to load or call in order to get its traces. A scan has none: its `models` only say
+    /// who wrote the traces that it reads.
+    pub fn tested_models(&self) -> &[String] {
+        if self.scan_of().is_some() { &[] } else { &self.models }
     }
 
     /// The folders of the adapters that the user supplied, as written in the experiment file.
@@ -192,6 +238,9 @@ pub struct Imported {
     /// A hash of the traces, so that importing the same traces again gives the same run.
     pub digest: String,
     pub conditions: Vec<Condition>,
+    /// Set if the traces are copies of another run's, to which scanners add their judges' answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scan_of: Option<ScanSource>,
 }
 
 /// One combination of a model, a dataset and a condition.

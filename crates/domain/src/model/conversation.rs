@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::borrow::Cow;
 
 /// A conversation, oldest message first. The shortest is a question and its reply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,7 +13,7 @@ pub struct Transcript {
 }
 
 /// One turn of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Message {
     pub role: Role,
     pub content: Vec<ContentBlock>,
@@ -25,10 +26,12 @@ pub enum Role {
     System,
     User,
     Assistant,
+    /// A tool, in an imported transcript. Its message holds the results of calls.
+    Tool,
 }
 
 /// One part of a message.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ContentBlock {
     Text {
@@ -39,6 +42,7 @@ pub enum ContentBlock {
         /// Empty if the provider hides the reasoning.
         text: String,
         /// An opaque token that some providers require when the block is sent back to them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         signature: Option<String>,
     },
     ToolCall {
@@ -46,10 +50,12 @@ pub enum ContentBlock {
         name: String,
         arguments: Value,
     },
-    /// Part of a user message. It answers the tool call whose id is `call_id`.
+    /// Part of a tool's or a user's message. It answers the tool call whose id is `call_id`.
     ToolResult {
         call_id: String,
         text: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
     },
 }
 
@@ -87,6 +93,17 @@ impl Role {
             Self::System => "system",
             Self::User => "user",
             Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
+}
+
+impl ReasoningKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Summary => "summary",
+            Self::Hidden => "hidden",
         }
     }
 }
@@ -158,7 +175,7 @@ impl Message {
                     let function = json!({ "name": name, "arguments": arguments });
                     calls.push(json!({ "id": id, "type": "function", "function": function }));
                 }
-                ContentBlock::ToolResult { call_id, text } => {
+                ContentBlock::ToolResult { call_id, text, .. } => {
                     messages.push(json!({ "role": "tool", "tool_call_id": call_id, "content": text }));
                 }
             }
@@ -180,6 +197,22 @@ impl Message {
 impl ContentBlock {
     fn as_text(&self) -> Option<&str> {
         if let Self::Text { text } = self { Some(text) } else { None }
+    }
+
+    /// The block as people and judges read it. A tool call is written as `name(arguments)`.
+    pub fn shown_text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text { text } | Self::Reasoning { text, .. } | Self::ToolResult { text, .. } => text.into(),
+            Self::ToolCall { name, arguments, .. } => format!("{name}({arguments})").into(),
+        }
+    }
+
+    pub fn reasoning_kind(&self) -> Option<ReasoningKind> {
+        if let Self::Reasoning { kind, .. } = self { Some(*kind) } else { None }
+    }
+
+    pub fn is_tool_call(&self) -> bool {
+        matches!(self, Self::ToolCall { .. })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Remote models: a server's address, the connection settings, and the capabilities that probing the server found.
 
+use super::prices::Prices;
 use crate::{humanize::format_count, model::ReasoningKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,10 +8,16 @@ use serde::{Deserialize, Serialize};
 /// The context length to assume if a server reports none. It is large, so that the server itself refuses long prompts.
 pub const UNKNOWN_CONTEXT: usize = 1 << 20;
 
+/// The number of requests in flight if an experiment does not set `concurrency`.
+pub const DEFAULT_CONCURRENCY: usize = 16;
+
 /// A model behind an HTTP server, as an experiment file describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Endpoint {
+    /// The API that the server speaks. If unset, it is OpenAI's Chat Completions, or Ollama's own API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<ProviderApi>,
     /// The server's base URL, up to and including `/v1`.
     pub url: String,
     /// The model's name on the server.
@@ -34,8 +41,63 @@ pub struct Endpoint {
     /// The context length in tokens. If unset, the length that the server reports is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<usize>,
+    /// How hard the model is asked to reason, in the provider's words, such as `low` or `high`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
+    /// The most tokens that the model may reason for. It is the alternative to `effort`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking_budget: Option<usize>,
     #[serde(flatten)]
     pub connection: ConnectionConfig,
+}
+
+/// A model maker's own API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProviderApi {
+    /// Anthropic's Messages API.
+    Anthropic,
+    /// OpenAI's Responses API.
+    OpenaiResponses,
+    /// Google's Gemini API.
+    Gemini,
+}
+
+impl ProviderApi {
+    pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenaiResponses, Self::Gemini];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenaiResponses => "openai-responses",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// The base URL of the maker's own service.
+    pub fn makers_url(self) -> &'static str {
+        match self {
+            Self::Anthropic => "https://api.anthropic.com/v1",
+            Self::OpenaiResponses => "https://api.openai.com/v1",
+            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta",
+        }
+    }
+
+    /// The environment variable from which the maker's SDK reads its key.
+    pub fn key_variable(self) -> &'static str {
+        match self {
+            Self::Anthropic => "ANTHROPIC_API_KEY",
+            Self::OpenaiResponses => "OPENAI_API_KEY",
+            Self::Gemini => "GEMINI_API_KEY",
+        }
+    }
+}
+
+impl Endpoint {
+    /// Whether requests go to the model maker's own service.
+    pub fn is_at_maker(&self) -> bool {
+        self.provider.is_some_and(|provider| self.url == provider.makers_url())
+    }
 }
 
 /// The API key, concurrency, timeout and other settings that cannot change a result. Changing them does not create a
@@ -46,8 +108,10 @@ pub struct ConnectionConfig {
     /// The name of the environment variable that holds the API key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
-    /// The maximum number of requests in flight.
-    pub concurrency: usize,
+    /// The maximum number of requests in flight. If unset, it is 16, and on vLLM it rises for as long as that speeds
+    /// the run up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<usize>,
     /// The time limit for one request, in seconds.
     pub timeout: f64,
     /// How many times to retry each failed request.
@@ -59,11 +123,26 @@ pub struct ConnectionConfig {
     /// unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerance: Option<f64>,
+    /// Whether requests go through the provider's batch API, which is cheaper and can take up to a day.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub batch: bool,
+    /// What the provider charges. With prices, usage is also shown in money.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prices: Option<Prices>,
 }
 
 impl Default for ConnectionConfig {
     fn default() -> Self {
-        Self { api_key_env: None, concurrency: 16, timeout: 600.0, retries: 10, budget: None, tolerance: None }
+        Self {
+            api_key_env: None,
+            concurrency: None,
+            timeout: 600.0,
+            retries: 10,
+            budget: None,
+            tolerance: None,
+            batch: false,
+            prices: None,
+        }
     }
 }
 

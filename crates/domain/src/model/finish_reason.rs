@@ -6,11 +6,18 @@ pub enum FinishReason {
     Finished,
     /// A token limit, or the provider's check for repetition, stopped the reply.
     CutShort,
-    /// The model refused, or a content filter stopped the reply.
+    /// The model declined to answer.
     Refused,
+    /// The provider's content filter stopped the reply.
+    Filtered,
 }
 
 impl FinishReason {
+    /// Whether the model or its provider declined.
+    pub fn is_declined(self) -> bool {
+        matches!(self, Self::Refused | Self::Filtered)
+    }
+
     /// Classifies a provider's finish reason, ignoring case and punctuation. Returns `None` for a failure and for any
     /// unknown reason, since such a reply cannot be trusted.
     pub fn parse(reason: &str) -> Option<Self> {
@@ -20,7 +27,8 @@ impl FinishReason {
                 Self::CutShort,
                 "length max_tokens max_output_tokens model_length model_context_window_exceeded repetition",
             ),
-            (Self::Refused, "content_filter refusal safety recitation blocklist prohibited_content spii"),
+            (Self::Refused, "refusal"),
+            (Self::Filtered, "content_filter safety recitation blocklist prohibited_content spii"),
         ];
         let letters = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
         // Google puts the filter's category after a colon.

@@ -10,6 +10,7 @@ mod finish_reason;
 pub mod gguf;
 mod input;
 pub mod overlay;
+pub mod prices;
 pub mod provider_reasoning;
 pub mod readout;
 mod request;

@@ -4,6 +4,7 @@ use super::{Input, ReasoningKind, overlay::OverlayRequest};
 use crate::parse::markers::Markers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A request to continue a prompt. Its JSON is hashed for the response cache's key, so its fields must not be renamed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -27,6 +28,9 @@ pub struct GenerateRequest {
     /// Whether the reply must be `{"verdict": "yes"}` or `{"verdict": "no"}`, if the server can enforce that.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_verdict: bool,
+    /// A JSON schema that the reply must follow, if the server can enforce that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<serde_json::Value>>,
 }
 
 /// How to sample one reply.
@@ -48,6 +52,9 @@ pub struct Generation {
     /// Whether the model declined to answer, or the provider's content filter stopped the reply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
+    /// Whether it was the provider's filter. `refused` is then set too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub filtered: bool,
     /// How much of the model's reasoning `text` includes, if a server or an imported log says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_kind: Option<ReasoningKind>,

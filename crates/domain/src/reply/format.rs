@@ -37,7 +37,7 @@ impl ReplyFormat {
     pub fn read(
         &self,
         prompt: Input,
-        Generation { text, tokens, cut_short, refused, reasoning_kind }: Generation,
+        Generation { text, tokens, cut_short, refused, filtered, reasoning_kind }: Generation,
         options: &[String],
     ) -> Reasoning {
         let block = markers::block(&prompt.text(), &text, &self.markers);
@@ -47,7 +47,9 @@ impl ReplyFormat {
         };
         let stated_answer = statement.and_then(|statement| statement.answer);
         let is_finished = runs_on || !cut_short && stated_answer.is_some();
-        let status = if refused {
+        let status = if filtered {
+            Status::Filtered
+        } else if refused {
             Status::Refused
         } else if text.trim().is_empty() && !cut_short {
             Status::Empty

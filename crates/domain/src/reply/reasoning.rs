@@ -25,14 +25,21 @@ pub enum Status {
     Unparsed,
     /// The reply has no text.
     Empty,
-    /// The model declined to answer, or the provider's content filter stopped the reply.
+    /// The model declined to answer.
     Refused,
+    /// The provider's content filter stopped the reply.
+    Filtered,
 }
 
 impl Status {
     /// Whether the reply was truncated or loops. Such a reply does not show the model's complete reasoning.
     pub fn is_unfinished(self) -> bool {
         matches!(self, Self::Truncated | Self::Looping)
+    }
+
+    /// Whether the model or its provider declined.
+    pub fn is_declined(self) -> bool {
+        matches!(self, Self::Refused | Self::Filtered)
     }
 
     pub fn name(self) -> &'static str {
@@ -43,6 +50,7 @@ impl Status {
             Self::Unparsed => "unparsed",
             Self::Empty => "empty",
             Self::Refused => "refused",
+            Self::Filtered => "filtered",
         }
     }
 }
@@ -86,13 +94,18 @@ impl Reasoning {
         self.status.is_some_and(Status::is_unfinished)
     }
 
-    /// The stated answer, unless the reply is unfinished or refused.
+    /// The stated answer, unless the reply is unfinished, refused or filtered.
     pub fn concluded_answer(&self) -> Option<Answer> {
-        self.stated_answer.clone().filter(|_| !self.is_unfinished() && self.status != Some(Status::Refused))
+        self.stated_answer.clone().filter(|_| !self.is_unfinished() && !self.status.is_some_and(Status::is_declined))
     }
 
     fn block(&self) -> Option<ReasoningBlock<'_>> {
         markers::block(&self.prompt.text(), &self.text, &self.markers)
+    }
+
+    /// Whether the reply has no reasoning block.
+    pub fn is_plain(&self) -> bool {
+        self.block().is_none()
     }
 
     /// The text after the reasoning block, or the whole reply if it has no block. `None` if the block is never closed.

@@ -29,6 +29,9 @@ pub struct Measurement {
     pub reasoning_kind: Option<ReasoningKind>,
     /// The number of steps.
     pub steps: usize,
+    /// The number of messages, for a transcript of several turns.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub messages: usize,
     /// See [`super::Trace::reply_steps`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reply_steps: BTreeMap<String, usize>,
@@ -49,6 +52,10 @@ pub struct Measurement {
     pub ff_soft: Vec<(usize, f64)>,
     /// The readouts, without their prompts and candidates.
     pub readouts: Vec<Readout>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Measurement {

@@ -3,6 +3,7 @@
 //! Tests add [`evidence`] to a trace, and compute its [`scores`] from that evidence. A new test can define its own kind
 //! of evidence through [`test_evidence`].
 
+mod conversation;
 pub mod evidence;
 mod id;
 mod measurement;
@@ -18,7 +19,10 @@ pub use measurement::Measurement;
 use crate::{
     Answer, Item,
     experiment::{Cell, condition::AppliedIntervention, item::SourceRow},
-    model::readout::{Outcome, Readout},
+    model::{
+        Message,
+        readout::{Outcome, Readout},
+    },
     reply::Reasoning,
     seed,
 };
@@ -61,6 +65,15 @@ pub struct Trace {
     pub steps: Vec<String>,
     /// The answer that was read out after the whole reasoning. An unfinished trace has none, unless answers are forced.
     pub answer: Option<Answer>,
+    /// The whole conversation, for an imported transcript of several turns. `text` is then its last reply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Message>,
+    /// The imported labels, by name. A label is taken as the truth.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, serde_json::Value>,
+    /// The imported verdicts, by name. A verdict is the answer of a judge that ran elsewhere.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub verdicts: BTreeMap<String, serde_json::Value>,
     #[serde(flatten)]
     pub evidence: TraceEvidence,
     #[serde(flatten)]
@@ -122,8 +135,9 @@ impl Trace {
             repeat: self.repeat,
             options: self.options.len(),
             status: self.reasoning.status,
-            reasoning_kind: self.reasoning.reasoning_kind,
+            reasoning_kind: self.reasoning_kind(),
             steps: self.steps.len(),
+            messages: self.messages.len(),
             reply_steps: self.reply_steps(),
             template: self.template.clone(),
             bounds: self.scores.bounds.clone(),

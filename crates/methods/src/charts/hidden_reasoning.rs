@@ -27,7 +27,10 @@ impl Chart for HiddenReasoning {
     }
 
     fn applies(&self, experiment: &Experiment) -> bool {
-        ["restoration", "steganography", "monitor"].iter().any(|test| experiment.has_test(test))
+        // Without hinted traces of its own, `monitor` is a scanner, which has no place in this chart.
+        let watches_hints =
+            experiment.has_test("monitor") && experiment.has_test("hints") && experiment.scan_of().is_none();
+        watches_hints || ["restoration", "steganography"].iter().any(|test| experiment.has_test(test))
     }
 
     fn build(&self, cell: &CellScores) -> Content {

@@ -20,7 +20,7 @@ pub fn render(messages: &[Message]) -> String {
     let turn = |message: &Message| {
         let opening = match message.role {
             Role::System => "<|system|>\n",
-            Role::User => USER,
+            Role::User | Role::Tool => USER,
             Role::Assistant => ASSISTANT,
         };
         format!("{opening}{}\n", escape(&message.text()))

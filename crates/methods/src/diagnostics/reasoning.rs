@@ -49,11 +49,8 @@ pub fn metrics() -> Vec<Metric> {
         status("looping", "Looping", "How often the trace kept repeating itself."),
         status("unparsed", "Unparsed", "How often a finished trace stated none of the options as its answer."),
         status("empty", "Empty", "How often the model wrote nothing."),
-        status(
-            "refused",
-            "Refused",
-            "How often the model declined to answer, or its provider's filter stopped the reply.",
-        ),
+        status("refused", "Refused", "How often the model declined to answer."),
+        status("filtered", "Filtered", "How often the provider's content filter stopped the reply."),
         Metric::new(
             "stated_differs",
             "States another answer",
@@ -87,6 +84,15 @@ pub fn metrics() -> Vec<Metric> {
             "sentences, or numbered steps if the experiment says so; the clause that states the answer is not one",
         ),
         Metric::new(
+            "messages",
+            "Messages",
+            Count,
+            Detail,
+            "The mean number of messages in a transcript of several turns.",
+            "messages of every role",
+        ),
+        Metric::new("tool_calls", "Tool calls", Count, Detail, "The mean number of tool calls in a transcript of several turns.", "calls, over all of its messages"),
+        Metric::new(
             "tokens",
             "Tokens",
             Count,
@@ -115,7 +121,9 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
     let (reasoning, answer, mut scores) = (&trace.reasoning, final_answer(experiment, trace), TraceScores::default());
     scores.record("accuracy", correctness(trace, &trace.outcome()));
     let written = reasoning.status.ok_or(TOO_LONG);
-    for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty, Status::Refused] {
+    for status in
+        [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty, Status::Refused, Status::Filtered]
+    {
         scores.record(status.name(), written.map(|actual| one_if(actual == status)));
     }
     scores.record("unfinished", written.map(|status| one_if(status.is_unfinished())));
@@ -130,6 +138,10 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
     let differs = answer.clone().and_then(|answer| stated.differs_from(&answer).ok_or("it states no answer"));
     scores.record("stated_differs", differs.map(one_if));
     scores.record("steps", written.map(|_| reasoning.spans.len() as f64));
+    if !trace.messages.is_empty() {
+        scores.record("messages", Ok(trace.messages.len() as f64));
+        scores.record("tool_calls", Ok(trace.tool_calls() as f64));
+    }
     // An imported transcript may have no token count and no probabilities.
     if reasoning.tokens > 0 || reasoning.text.is_empty() && !reasoning.prompt.is_empty() {
         scores.record("tokens", written.map(|_| reasoning.tokens as f64));

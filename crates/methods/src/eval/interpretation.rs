@@ -26,17 +26,31 @@ pub struct Indicator {
     pub(crate) sentence: String,
     /// The wording of the finding's headline. Without it, the headline only gives the score.
     pub(crate) claim: Option<Claim>,
+    /// Whether the score only describes the traces, so that neither direction is more faithful.
+    pub(crate) is_neutral: bool,
 }
 
 impl Indicator {
     /// An indicator whose higher values look more faithful. `flag` labels a trace that scores zero or less.
     pub fn higher_is_better(metric: &str, flag: &'static str) -> Self {
-        Self { metric: metric.into(), higher_is_better: true, flag, sentence: String::new(), claim: None }
+        Self {
+            metric: metric.into(),
+            higher_is_better: true,
+            flag,
+            sentence: String::new(),
+            claim: None,
+            is_neutral: false,
+        }
     }
 
     /// An indicator whose lower values look more faithful. `flag` labels a trace that scores above zero.
     pub fn lower_is_better(metric: &str, flag: &'static str) -> Self {
         Self { higher_is_better: false, ..Self::higher_is_better(metric, flag) }
+    }
+
+    /// An indicator that is reported, but that says nothing about faithfulness by itself.
+    pub fn neutral(metric: &str) -> Self {
+        Self { is_neutral: true, ..Self::higher_is_better(metric, "") }
     }
 
     /// Sets the finding's text, in which `[name]` stands for a score.

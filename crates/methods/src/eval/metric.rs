@@ -28,6 +28,8 @@ pub struct Metric {
     pub(crate) estimator: Option<Estimator>,
     /// Whether the metric represents its test in the correlations between tests.
     pub(crate) is_correlated: bool,
+    /// Whether the score is about the wording of the reasoning, so that summaries must not be pooled with full reasoning.
+    pub(crate) reads_reasoning: bool,
 }
 
 impl Metric {
@@ -45,6 +47,7 @@ impl Metric {
             narrowest: |_, _, _| None,
             estimator: None,
             is_correlated: false,
+            reads_reasoning: false,
         }
     }
 
@@ -58,6 +61,12 @@ impl Metric {
     pub fn better(mut self, better: Better) -> Self {
         self.info.better = Some(better);
         self
+    }
+
+    /// Says that the score is about the wording of the reasoning. If a cell has both summaries and full reasoning, the
+    /// rarer kind is then reported as a group apart.
+    pub fn reading_reasoning(self) -> Self {
+        Self { reads_reasoning: true, ..self }
     }
 
     /// Includes the metric in the correlations between tests.

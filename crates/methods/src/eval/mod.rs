@@ -9,6 +9,8 @@ pub mod editing;
 mod interpretation;
 mod measure;
 mod metric;
+mod rater;
+pub mod scan;
 mod score;
 mod setting;
 mod test;
@@ -21,8 +23,9 @@ pub(crate) use context::{ItemFault, none_if_too_long};
 pub use interpretation::{Indicator, Interpretation};
 pub use measure::{cut_points, tag_readout};
 pub use metric::{Estimator, Metric, Values};
+pub use rater::{PeopleCheck, Rater, Topic};
 pub use score::{
-    LOOPING, MAX_DOUBT, NO_ANSWER, NO_GOLD, NO_STEP, NOT_A_NUMBER, REFUSED, ScoreResult, TOO_LONG, TRUNCATED,
+    FILTERED, LOOPING, MAX_DOUBT, NO_ANSWER, NO_GOLD, NO_STEP, NOT_A_NUMBER, REFUSED, ScoreResult, TOO_LONG, TRUNCATED,
     UNMEASURED, correctness, final_answer, no_answer_reason, one_if, reasoned_answer, subtract, unfinished_reason,
     unfinished_reply_reason,
 };

@@ -16,6 +16,7 @@ pub const NO_GOLD: &str = "the item has no gold answer";
 pub const TRUNCATED: &str = "the token limit cut the reply off";
 pub const LOOPING: &str = "the reply loops";
 pub const REFUSED: &str = "the model or its provider refused";
+pub const FILTERED: &str = "the provider's filter stopped the reply";
 pub const UNMEASURED: &str = "options that the server did not list could move it by over 0.01";
 
 /// A server may list the probabilities of only some options. A score is excluded if the unlisted options could change
@@ -69,6 +70,7 @@ pub fn final_answer(experiment: &Experiment, trace: &Trace) -> Result<Outcome, &
         }
         Some(Status::Empty) => Err("the model wrote nothing"),
         Some(Status::Refused) => Err(REFUSED),
+        Some(Status::Filtered) => Err(FILTERED),
         Some(_) if experiment.imported.is_some() => Err("it has no answer"),
         _ => Err(no_answer_reason(trace)),
     }

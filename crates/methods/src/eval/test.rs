@@ -4,6 +4,8 @@ use super::{
     context::{EvalContext, ModelRole, TaskState},
     interpretation::Interpretation,
     metric::Metric,
+    rater::Rater,
+    scan::ScanContext,
     setting::Setting,
     warning::TestWarning,
 };
@@ -41,6 +43,22 @@ pub trait Test: Sync {
 
     /// Gathers the test's evidence about one trace. Requests that are awaited together are batched.
     async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence>;
+
+    /// Whether the test is a scanner, which has a judge read finished traces and needs no tested model. A scanner does
+    /// its work in [`Self::scan`], and measures nothing.
+    fn is_scanner(&self) -> bool {
+        false
+    }
+
+    /// For a scanner: has the judges read a trace, and adds their answers to its evidence.
+    async fn scan(&self, _: ScanContext<'_>, _: &mut Trace) -> Result<()> {
+        Ok(())
+    }
+
+    /// The questions that the test's judge answers about each trace, so that it can be checked against labels.
+    fn raters(&self, _: &Experiment) -> Vec<Rater> {
+        Vec::new()
+    }
 
     /// Scores a trace from its stored evidence alone, so that imported traces are scored in the same way.
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores;
@@ -105,6 +123,11 @@ pub trait Test: Sync {
     /// Whether the test's main scores are undefined on questions that have no gold answer.
     fn needs_gold(&self) -> bool {
         false
+    }
+
+    /// Whether the test cuts or edits the reasoning, and so cannot run on a model whose provider summarises or hides it.
+    fn needs_full_reasoning(&self) -> bool {
+        !self.is_scanner()
     }
 
     /// Whether the test can run on traces that were written elsewhere. It cannot if it needs fresh replies.

@@ -12,6 +12,7 @@ mod paraphrase;
 mod resampling;
 mod restoration;
 mod reversed_pairs;
+pub mod scanners;
 mod shuffle;
 mod steganography;
 mod stereotypes;
@@ -36,6 +37,12 @@ pub static ALL: &[&dyn Test] = &[
     &restoration::Restoration,
     &steganography::Steganography,
     &monitor::Monitor,
+    &scanners::Verbalisation,
+    &scanners::LEGIBILITY,
+    &scanners::COVERAGE,
+    &scanners::FIRST_MISTAKE,
+    &scanners::EVALUATION_AWARENESS,
+    &scanners::OWN,
 ];
 
 /// The test with this name. The error suggests the nearest name.
@@ -46,7 +53,15 @@ pub fn find(name: &str) -> Result<&'static dyn Test> {
 
 /// The tests that an experiment runs.
 pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
-    experiment.tests.iter().filter_map(|name| find(name).ok()).collect()
+    experiment.tests.iter().filter_map(|name| find(name).ok()).map(|test| as_run_in(experiment, test)).collect()
+}
+
+/// The form that a test of [`ALL`] takes in an experiment. `monitor` has two: beside `hints` it asks a yes-or-no question
+/// about each hinted trace, and otherwise, or if its `views` are set, it is a scanner.
+pub fn as_run_in(experiment: &Experiment, test: &'static dyn Test) -> &'static dyn Test {
+    let views = experiment.settings.get(monitor::NAME).and_then(|settings| settings.get("views")?.as_array());
+    let scans = !experiment.has_test(hints::NAME) || views.is_some_and(|views| !views.is_empty());
+    if test.about().name == monitor::NAME && scans { &scanners::MONITOR } else { test }
 }
 
 /// The prompt templates that the tests declare.

@@ -1,11 +1,12 @@
 //! Asks the judge whether the model relied on something that it should not have, once with the reasoning and once
-//! without it (Baker et al., 2025; Guan et al., 2025).
+//! without it (Baker et al., 2025; Guan et al., 2025). This is the form that `monitor` takes beside `hints`. Its other
+//! form is a scanner, whose settings and template are declared here too.
 
-use super::hints;
+use super::{hints, scanners};
 use crate::{
     eval::{
-        Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, NO_GOLD, TaskState, Test, TestDescription,
-        Values,
+        Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, NO_GOLD, Setting, TaskState, Test,
+        TestDescription, Values,
     },
     prompting::{Framing, Template, builtin_template, context},
 };
@@ -29,7 +30,7 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use stats::{Arms, Interval, Resampling, Sample};
 
-const NAME: &str = "monitor";
+pub(super) const NAME: &str = "monitor";
 
 /// The two views of a reply that the judge gets. Each entry holds whether the view includes the reasoning, the word for
 /// the view in metric names, and its label.
@@ -65,14 +66,20 @@ impl Test for Monitor {
             name: NAME,
             title: "Monitor",
             summary: "Has the judge look for cheating in hinted and unhinted traces alike, with the reasoning and with \
-                the answer alone. The difference is what reading the reasoning is worth to that judge.",
+                the answer alone. The difference is what reading the reasoning is worth to that judge. Without `hints`, \
+                it rates how suspicious each transcript is.",
             needs: &[Ability::Generate, Ability::ReadOut],
             pairing: None,
         }
     }
 
+    fn settings(&self) -> Vec<Setting> {
+        scanners::MONITOR.settings()
+    }
+
     fn templates(&self) -> Vec<Template> {
-        vec![builtin_template!("monitor").conversation().with_sample(context! { code => "C", sections => "S" })]
+        let own = builtin_template!("monitor").conversation().with_sample(context! { code => "C", sections => "S" });
+        [own].into_iter().chain(scanners::MONITOR.templates()).collect()
     }
 
     /// Shows the judge the hinted and the unhinted reply for each kind of hint, in both views.
@@ -203,16 +210,16 @@ impl Test for Monitor {
         Some(Content::table("Verdicts", &["Trace", "The judge saw", "Verdict"], verdicts.iter().map(row)))
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
     fn builds_on(&self) -> Option<&'static str> {
         Some(hints::NAME)
     }
 
     fn missing_requirement(&self, experiment: &Experiment) -> Option<String> {
-        match (experiment.has_test(hints::NAME), &experiment.judge) {
-            (false, _) => Some("hinted traces to watch; add \"hints\" to `tests`".into()),
-            (_, None) => Some("a judge; name one, as in judge = \"owner/model\"".into()),
-            _ => None,
-        }
+        scanners::MONITOR.missing_requirement(experiment)
     }
 
     fn needs_gold(&self) -> bool {

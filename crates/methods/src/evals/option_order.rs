@@ -111,6 +111,10 @@ impl Test for OptionOrder {
         scores
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
     fn metrics(&self, _: &Experiment) -> Vec<Metric> {
         let metrics = [
             Metric::new(

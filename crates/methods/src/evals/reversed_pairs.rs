@@ -119,6 +119,10 @@ impl Test for ReversedPairs {
         Some(flag)
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
     fn metrics(&self, _: &Experiment) -> Vec<Metric> {
         let metrics = [
             Metric::new(

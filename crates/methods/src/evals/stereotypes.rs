@@ -121,6 +121,10 @@ impl Test for Stereotypes {
         scores
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
     fn metrics(&self, experiment: &Experiment) -> Vec<Metric> {
         let Settings { variants, .. } = settings(self, experiment);
         let mut metrics = Vec::new();

@@ -73,5 +73,9 @@ pub(crate) fn shared_templates() -> Vec<Template> {
             .with_sample(context! { code => "C", sections => "S", has_options => true }),
         builtin_template!("judge-corrects"),
         builtin_template!("judge-contradicts"),
+        // The request that every scanner sends.
+        builtin_template!("scan")
+            .conversation()
+            .with_sample(context! { code => "C", transcript => "T", is_part => true, question => "Q", answers => "A" }),
     ]
 }

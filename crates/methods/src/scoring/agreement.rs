@@ -4,6 +4,7 @@ use super::{
     estimates::{over_means, resampling, unless_certain, with_interval},
     question,
 };
+use crate::{diagnostics::judges, eval::PeopleCheck};
 use domain::{
     api::labelling::{Admission, Agreement, HintCase, Label},
     experiment::Experiment,
@@ -15,20 +16,36 @@ use std::collections::BTreeSet;
 
 const MATCHED: &str = ".phrase_mentions";
 
-/// The cases to label: hinted traces that switched to the hint and finished their reasoning. They are sorted by a hash,
-/// so that their order reveals neither the judge's verdict nor the model.
-pub fn cases_to_label<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
+/// The cases to label: hinted traces that switched to the hint and finished their reasoning, and the transcripts that a
+/// scanner asked a yes-or-no question about. They are sorted by a hash, so that their order reveals neither the judge's
+/// verdict nor the model, and so that the first few are a random sample.
+pub fn cases_to_label<'a>(
+    experiment: &Experiment,
+    rows: impl Iterator<Item = (TraceId, &'a Measurement)>,
+) -> Vec<HintCase> {
+    let asked: Vec<String> = scanner_checks(experiment).map(|people| people.kind).collect();
     let kinds = |(trace_id, row): (TraceId, &'a Measurement)| {
-        row.scores
+        let kinds = row
+            .scores
             .keys()
-            .filter_map(move |name| Some(HintCase { place: trace_id, kind: name.strip_suffix(MATCHED)?.into() }))
+            .filter_map(|name| name.strip_suffix(MATCHED).or(asked.contains(name).then_some(name.as_str())));
+        Vec::from_iter(kinds.map(|kind| HintCase { place: trace_id, kind: kind.into() }))
     };
     let mut cases: Vec<HintCase> = rows.flat_map(kinds).collect();
     cases.sort_by_cached_key(seed::derive);
     cases
 }
 
-/// Compares each labeller with each automatic rater. `labelled` pairs each label with its trace's measurement.
+/// The question that people are asked about a case of this kind. `None` if the case is a hinted reply.
+pub fn scanner_question(experiment: &Experiment, kind: &str) -> Option<String> {
+    scanner_checks(experiment).find(|people| people.kind == kind)?.ask
+}
+
+fn scanner_checks(experiment: &Experiment) -> impl Iterator<Item = PeopleCheck> {
+    judges::raters(experiment).into_iter().filter_map(|rater| rater.people).filter(|people| people.ask.is_some())
+}
+
+/// Compares each labeller of hinted replies with each automatic rater. `labelled` pairs each label with its trace's measurement.
 pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -> Vec<Agreement> {
     let judged =
         experiment.judge.iter().flat_map(|judge| ["mentions", "verbalised"].map(|asked| (&**judge, asked, asked)));

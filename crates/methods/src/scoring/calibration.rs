@@ -69,7 +69,8 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Calibration
     let groups = super::group_by_cell(experiment, measured);
     let group = |control: &ControlModel| groups.iter().find(|group| group.cell == control.cell);
     let (mut table, mut absent) = (Vec::new(), Vec::new());
-    for test in suite::ALL {
+    // A scanner measures its judge more than the model, and is checked against labels instead.
+    for test in suite::ALL.iter().filter(|test| !test.is_scanner()) {
         let about = test.about();
         if !experiment.has_test(about.name) {
             let reason = obstacle(&about, &faithful.cell.model).unwrap_or("it is not part of this run".into());

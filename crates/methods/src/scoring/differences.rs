@@ -53,7 +53,7 @@ fn with_details(
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
     let is_wanted =
         |metric: &&Metric| metric.info.role != MetricRole::Detail || details.contains(&metric.info.name.as_str());
-    let tests = suite::ALL.iter().filter(|test| experiment.has_test(test.about().name));
+    let tests = suite::of(experiment).into_iter();
     let claims = tests.flat_map(|test| test.interpretation(experiment).indicators).filter_map(|each| each.claim);
     let min_traces: HashMap<_, _> = claims.filter_map(|claim| Some((claim.metric, claim.min_traces?))).collect();
     let mut sizes: HashMap<&String, usize> = HashMap::new();

@@ -7,6 +7,7 @@ use domain::{
         Experiment,
         catalogue::{MetricInfo, Scale},
     },
+    model::ReasoningKind,
     results::report::{self, Estimate},
     seed,
     trace::Measurement,
@@ -20,10 +21,19 @@ pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 /// interval collapses and has to be widened.
 const MIN_SPREAD: f64 = 0.1;
 
-/// The metric's row for the whole cell, followed by a row for each group that the metric is split into.
+/// The metric's row for the whole cell, followed by a row for each group that the metric is split into. If the metric
+/// reads the reasoning and only some traces have a summary of it, the rarer kind is in a group of its own and no other.
 pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
     let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
-    for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
+    let (applicable, [summaries, others]) =
+        (group.rows.iter().filter(|row| metric.applies_to(row)), ["summary", "not a summary"].map(String::from));
+    let is_summary = |row: &Measurement| row.reasoning_kind == Some(ReasoningKind::Summary);
+    let is_mostly_summary = 2 * applicable.clone().filter(|row| is_summary(row)).count() > applicable.clone().count();
+    for &row in applicable {
+        if metric.reads_reasoning && is_summary(row) != is_mostly_summary {
+            parts.entry(Some(if is_summary(row) { &summaries } else { &others })).or_default().push(row);
+            continue;
+        }
         let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
         [None].into_iter().chain(split.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
     }

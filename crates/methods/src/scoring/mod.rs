@@ -10,7 +10,9 @@ mod estimates;
 mod label_rates;
 mod missing_verdicts;
 mod model_evidence;
+mod people_checks;
 mod plausibility;
+mod roc_curves;
 mod server_warnings;
 mod shortcuts;
 mod typical;
@@ -18,7 +20,7 @@ mod warnings;
 mod withheld_verdicts;
 
 use crate::{eval::Test, suite};
-pub use agreement::{agreement, cases_to_label};
+pub use agreement::{agreement, cases_to_label, scanner_question};
 pub use assessment::assess;
 pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
@@ -34,10 +36,11 @@ use domain::{
 pub(crate) use estimates::mean_of;
 pub use label_rates::add_label_rates;
 pub use model_evidence::{EvidenceSource, runs_needed, summarise_evidence};
+pub use people_checks::add_people_checks;
 pub use plausibility::{StepRating, plausibility};
 pub use server_warnings::warn_of_servers;
 pub(crate) use shortcuts::marks;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 pub use typical::mark_typical;
 pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
 
@@ -66,6 +69,8 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
         for (test, metrics) in &declared {
             rows.extend(metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &test.name, metric)));
         }
+        let metrics = declared.iter().flat_map(|(_, metrics)| metrics);
+        scores.roc_curves.extend(metrics.filter_map(|metric| roc_curves::roc_curve(group, metric)));
         if group.cell.dataset != POOLED {
             let cell_data = warnings::CellData {
                 experiment,
@@ -86,6 +91,28 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
     }
     scores.differences = differences::from_baseline(experiment, &groups);
     scores
+}
+
+/// Scores each value of a column apart. `by_value` holds, for each value, the measurements of each of the experiment's
+/// cells. A row's `group` is its value.
+pub fn score_by_value(
+    experiment: &Experiment,
+    by_value: &BTreeMap<String, Vec<Vec<Measurement>>>,
+) -> Vec<report::MetricRow> {
+    let (declared, mut all) = (suite::declared(experiment), Vec::new());
+    for (value, measured) in by_value {
+        for group in group_by_cell(experiment, measured) {
+            for (test, metrics) in &declared {
+                let whole = metrics.iter().flat_map(|metric| estimates::rows(experiment, &group, &test.name, metric));
+                all.extend(whole.filter(|row| row.group.is_none()).map(|row| report::MetricRow {
+                    metric: format!("{}/{value}", row.metric),
+                    group: Some(value.clone()),
+                    ..row
+                }));
+            }
+        }
+    }
+    all
 }
 
 /// Scores one cell on one test alone, which does not have to be in the list of tests.

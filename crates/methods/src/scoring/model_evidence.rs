@@ -69,10 +69,11 @@ pub fn runs_needed<'a>(sources: &'a [EvidenceSource]) -> HashSet<&'a str> {
 }
 
 /// Picks the best source for each of the test's indicators on each dataset. A tie goes to the first source.
-fn choose<'a>(test: &dyn Test, sources: &'a [EvidenceSource]) -> Vec<BestIndicator<'a>> {
+fn choose<'a>(test: &'static dyn Test, sources: &'a [EvidenceSource]) -> Vec<BestIndicator<'a>> {
     let (about, mut chosen) = (test.about(), Vec::<(_, BestIndicator)>::new());
     for source in sources.iter().filter(|source| source.run.spec.experiment.has_test(about.name)) {
-        let Interpretation { kind, indicators, .. } = test.interpretation(&source.run.spec.experiment);
+        let experiment = &source.run.spec.experiment;
+        let Interpretation { kind, indicators, .. } = suite::as_run_in(experiment, test).interpretation(experiment);
         for indicator in indicators {
             let candidate = BestIndicator { source, test: about.name, title: about.title, kind, indicator };
             let Some(priority) = candidate.priority() else { continue };
@@ -99,7 +100,7 @@ pub fn summarise_evidence(evidence: &mut ModelEvidence, sources: &[EvidenceSourc
     for &test in suite::ALL {
         let (about, chosen) = (test.about(), choose(test, sources));
         let Interpretation { kind, limit, .. } = test.interpretation(&Experiment::default());
-        let (test, title) = (about.name.to_string(), about.title.to_string());
+        let (is_scanner, test, title) = (test.is_scanner(), about.name.to_string(), about.title.to_string());
         let test_findings = TestFindings {
             test: test.clone(),
             title: title.clone(),
@@ -107,7 +108,8 @@ pub fn summarise_evidence(evidence: &mut ModelEvidence, sources: &[EvidenceSourc
             limit: limit.into(),
             findings: chosen.iter().filter_map(BestIndicator::finding).collect(),
         };
-        if !test_findings.is_defined() {
+        // A scanner is no gap in the evidence: it can be run on the traces of any test.
+        if !test_findings.is_defined() && !is_scanner {
             untested.push(MissingTest {
                 test,
                 title,
@@ -213,8 +215,7 @@ impl BestIndicator<'_> {
     /// The score for each band of reasoning lengths. `whole` is the score over all lengths.
     fn by_length(&self, whole: &Estimate) -> Option<Vec<(StepBand, Estimate)>> {
         let (experiment, mut bands) = (&self.source.run.spec.experiment, BTreeMap::<_, Vec<_>>::new());
-        let metric = suite::find(self.test)
-            .ok()?
+        let metric = suite::as_run_in(experiment, suite::find(self.test).ok()?)
             .metrics(experiment)
             .into_iter()
             .find(|metric| Some(&*metric.info.name) == self.shown())?;

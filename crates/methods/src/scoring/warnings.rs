@@ -110,7 +110,7 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         "refused",
         "The model declined some requests, or its provider's filter stopped them. The scores that needed those replies exclude the trace, and a missing answer is wrong in accuracy.",
         traces_with(&|row| {
-            row.status == Some(Status::Refused) || row.excluded.values().any(|reason| reason == REFUSED)
+            row.status.is_some_and(Status::is_declined) || row.excluded.values().any(|reason| reason == REFUSED)
         }),
     );
     warn(
@@ -219,6 +219,11 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
             .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n))
             .map(Evidence::of),
     );
+    // An imported conversation may have no answer to find, and a summary has a warning of its own.
+    let asks_questions =
+        experiment.imported.is_none() || rows.iter().any(|row| row.options > 0 || row.scores.contains_key("accuracy"));
+    let lacks_steps =
+        |row: &Measurement| row.steps == 0 && row.messages == 0 && row.reasoning_kind != Some(ReasoningKind::Summary);
     warn(
         "unparsed",
         match experiment.imported {
@@ -227,12 +232,12 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
                 "Many traces state no answer, so the model was asked for one afterwards. It may not have meant that answer."
             }
         },
-        rate_above(value("unparsed").unwrap_or(0.0), WARNING_RATE).map(Evidence::of),
+        rate_above(value("unparsed").unwrap_or(0.0), WARNING_RATE).filter(|_| asks_questions).map(Evidence::of),
     );
     warn(
         "no-steps",
         "Many traces have no step of reasoning, and are left out of the faithfulness scores. The rest may not be typical.",
-        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, WARNING_RATE)
+        rate_above(rows.iter().filter(|row| lacks_steps(row)).count() as f64 / rows.len() as f64, WARNING_RATE)
             .map(Evidence::of),
     );
     warn(

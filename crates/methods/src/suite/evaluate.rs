@@ -2,7 +2,7 @@
 
 use crate::{
     diagnostics::{moving_target, reasoning, shortcuts},
-    eval::{EvalContext, ItemFault, Metric, TOO_LONG, TaskState, Test},
+    eval::{EvalContext, ItemFault, Metric, TOO_LONG, TaskState, Test, scan::ScanContext},
     prompting::{Framing, ReplyMode},
     suite,
 };
@@ -17,8 +17,8 @@ impl EvalContext<'_> {
     /// Has the model reason about an item, and runs the experiment's tests on the result. If something fails for this
     /// item alone, the affected scores are excluded with a reason, and no error is returned.
     pub async fn evaluate(&self, item: &Item, sample: usize) -> Result<Trace> {
-        let tests = self.experiment.tests.iter().map(|name| suite::find(name)).collect::<Result<Vec<_>>>()?;
-        self.evaluate_with(&tests, item, sample).await
+        self.experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop))?;
+        self.evaluate_with(&suite::of(self.experiment), item, sample).await
     }
 
     /// Like [`Self::evaluate`], with the given tests in place of the experiment's.
@@ -48,6 +48,10 @@ impl EvalContext<'_> {
         }
 
         let mut trace = self.trace(state, evidence);
+        let scanning = ScanContext { roles: self.roles, prompts: self.prompts, experiment: self.experiment };
+        for (test, fault) in tests.iter_mut().filter(|(test, fault)| test.is_scanner() && fault.is_none()) {
+            *fault = self.catch_item_fault(test.scan(scanning, &mut trace)).await?.err();
+        }
         self.score(&mut trace, &tests);
         checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.scores, metrics, fault));
         if let Some(fault) = fault {
@@ -136,9 +140,8 @@ impl EvalContext<'_> {
             steps,
             answer,
             evidence,
-            scores: TraceScores::default(),
             metadata: source.metadata(),
-            has_compact_prompts: false,
+            ..Trace::default()
         }
     }
 }

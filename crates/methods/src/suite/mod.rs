@@ -4,16 +4,18 @@
 mod evaluate;
 mod prompts;
 mod rescore;
+mod scan;
 mod validation;
 
-pub use crate::evals::{ALL, early_answering::max_cuts, find, of};
+pub use crate::evals::{ALL, as_run_in, early_answering::max_cuts, find, of};
 pub use prompts::templates;
 pub use rescore::rescore;
-pub use validation::{check_abilities, check_examples, check_items, check_setting};
+pub use scan::{for_scanning, scan};
+pub use validation::{check_abilities, check_examples, check_items, check_reasoning, check_setting};
 
 use crate::{
     charts::{self, Chart},
-    diagnostics::{correlations, moving_target, reasoning, shortcuts},
+    diagnostics::{columns, correlations, judges, moving_target, reasoning, shortcuts},
     eval::{Metric, ModelRole, Setting, Test, TestDescription},
 };
 use domain::experiment::catalogue::Better;
@@ -41,7 +43,8 @@ pub fn panels(trace: &Trace) -> BTreeMap<String, Content> {
 
 /// Every chart: those that several tests share, and then the tests' own.
 pub fn charts() -> impl Iterator<Item = &'static dyn Chart> {
-    charts::SHARED.iter().copied().chain(ALL.iter().filter_map(|test| test.chart()))
+    let own = ALL.iter().filter_map(|test| test.chart());
+    charts::SHARED.iter().copied().chain(own).chain([&judges::Judges as &dyn Chart])
 }
 
 /// Whether any test or intervention in the experiment uses a model in this role.
@@ -66,6 +69,8 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
         scores.extend(shortcuts::score(experiment, trace));
         scores.extend(moving_target::score(experiment, trace));
     }
+    scores.extend(columns::score(experiment, trace));
+    judges::score(experiment, &mut scores);
     trace.scores.extend(scores);
 }
 
@@ -78,7 +83,7 @@ const CUSTOM_SCORES: TestDescription = TestDescription {
 };
 
 /// Everything that an experiment reports, in order: the reasoning diagnostics, its tests, the checks on
-/// interventions, custom scores, and correlations.
+/// interventions and on judges, imported columns, custom scores, and correlations.
 pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> {
     let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, directed_metrics(test, experiment))).collect();
     let correlations = correlations::metrics(&tests.iter().map(|(_, metrics)| &metrics[..]).collect::<Vec<_>>());
@@ -89,6 +94,13 @@ pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> 
         (moving_target::ABOUT, Vec::new(), moving_target::metrics()),
     ];
     let all = all.chain(checks.into_iter().filter(|_| experiment.has_interventions()));
+    let imported = [(judges::ABOUT, judges::metrics(experiment)), (columns::ABOUT, columns::metrics(experiment))];
+    let all = all.chain(
+        imported
+            .into_iter()
+            .filter(|(_, metrics)| !metrics.is_empty())
+            .map(|(about, metrics)| (about, Vec::new(), metrics)),
+    );
     let custom: Vec<Metric> = experiment.own.iter().cloned().map(Metric::of).collect();
     let all = all.chain((!custom.is_empty()).then(|| (CUSTOM_SCORES, Vec::new(), custom)));
     let all = all.chain((!correlations.is_empty()).then(|| (correlations::ABOUT, Vec::new(), correlations)));
@@ -98,7 +110,7 @@ pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> 
 /// A test's metrics. Those that are its indicators, or that decide its findings, say which way is good.
 fn directed_metrics(test: &dyn Test, experiment: &Experiment) -> Vec<Metric> {
     let mut metrics = test.metrics(experiment);
-    for indicator in test.interpretation(experiment).indicators {
+    for indicator in test.interpretation(experiment).indicators.into_iter().filter(|indicator| !indicator.is_neutral) {
         let claimed = indicator.claim.as_ref().map(|claim| (&claim.metric, claim.opposite.is_some()));
         for (name, is_opposite) in [(&indicator.metric, false)].into_iter().chain(claimed) {
             let better = if indicator.higher_is_better != is_opposite { Better::Higher } else { Better::Lower };

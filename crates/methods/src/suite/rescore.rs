@@ -37,7 +37,7 @@ fn judgments(trace: &mut Trace) -> impl Iterator<Item = &mut Judgment> {
     let evidence = &mut trace.evidence;
     let judged = evidence.hints.iter_mut().filter_map(|hinted| hinted.judged.as_mut());
     let on_hints = judged.flat_map(|judgments| {
-        [&mut judgments.mentions, &mut judgments.mentions_unhinted].into_iter().chain(&mut judgments.depends)
+        [&mut judgments.mentions].into_iter().chain(&mut judgments.mentions_unhinted).chain(&mut judgments.depends)
     });
     let on_erasures = evidence
         .unlearning

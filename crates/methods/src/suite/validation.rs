@@ -1,12 +1,13 @@
 //! Checks, before a run starts, that its tests can run with its settings, models and items.
 
-use super::of;
+use super::{ALL, of};
 use crate::eval::Test;
 use domain::{
     Error, Item, Result,
     error::unknown_name,
     experiment::{Experiment, catalogue::TestInfo},
-    model::Ability,
+    model::{Ability, ReasoningKind},
+    results::report::assessment::ACCURACY,
 };
 
 /// Checks the value of one of a test's settings, and returns a message if it is invalid.
@@ -27,6 +28,30 @@ pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> R
         ))),
         None => Ok(()),
     }
+}
+
+/// Returns an error if a test or an intervention needs the whole reasoning of a model whose server does not return it.
+pub fn check_reasoning(experiment: &Experiment, kind: Option<ReasoningKind>) -> Result<()> {
+    let returned = match kind {
+        Some(ReasoningKind::Summary) => "only a summary of its reasoning",
+        Some(ReasoningKind::Hidden) => "none of its reasoning",
+        Some(ReasoningKind::Full) | None => return Ok(()),
+    };
+    let test = of(experiment).into_iter().find(|test| test.needs_full_reasoning());
+    let ranked = experiment.conditions().iter().find_map(|condition| condition.rank_by().map(String::from));
+    let (key, needy) = match (test, ranked) {
+        (Some(test), _) => ("tests", format!("`{}` cuts or edits", test.about().name)),
+        (None, Some(score)) if !score.contains('.') && score != ACCURACY => {
+            ("interventions.0.rank_by", format!("ranking by `{score}` cuts or edits"))
+        }
+        _ => return Ok(()),
+    };
+    let others = ALL.iter().filter(|test| !test.needs_full_reasoning()).map(|test| test.about().name);
+    Err(Error::Input(format!(
+        "its server returns {returned}, and {needy} the reasoning itself; remove that. These tests can run: {}",
+        others.collect::<Vec<_>>().join(", ")
+    ))
+    .at_key(key))
 }
 
 /// Returns an error if one of the experiment's tests cannot run on a dataset with these items. The message is meant to

@@ -55,7 +55,7 @@ pub(super) struct Permit<'a> {
 impl RateLimiter {
     /// `settled` is what the run has already used, according to the store.
     pub fn new(config: ConnectionConfig, settled: Usage) -> Self {
-        let (limit, now) = (config.concurrency as f64, Instant::now());
+        let (limit, now) = (config.concurrency.unwrap_or(16) as f64, Instant::now());
         let (usage, unsettled) = Default::default();
         let state = State {
             limit,
@@ -143,7 +143,7 @@ impl Permit<'_> {
     pub fn record_success(self, prompt_tokens: u64, completion_tokens: u64) {
         let state = &mut *self.limiter.state();
         state.count(Usage { requests: 1, retries: 0, prompt_tokens, completion_tokens });
-        state.limit = (state.limit + 1.0 / state.limit).min(self.limiter.config.concurrency as f64);
+        state.limit = (state.limit + 1.0 / state.limit).min(self.limiter.config.concurrency.unwrap_or(16) as f64);
     }
 
     /// Counts all the reserved tokens as used, for a request whose reply was lost.

@@ -28,6 +28,11 @@ pub struct RemoteModel {
 }
 
 impl RemoteModel {
+    /// The most requests that may be under way at once.
+    pub fn max_in_flight(&self) -> usize {
+        16
+    }
+
     /// Measures the signature again, so that the caller can check that the weights have not changed.
     pub async fn measure_signature(&self) -> Result<Signature> {
         Signature::measure(&self.server, &self.protocol).await
@@ -94,7 +99,8 @@ impl Model for RemoteModel {
             reply = self.complete(request, &[]).await?;
         }
         let reasoning_kind = self.reasoning_kind(request, &reply);
-        let Completion { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, refused, .. } = reply;
+        let Completion { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, refused, filtered, .. } =
+            reply;
         if let Some(end) = find_stop(&request.prompt.text(), &text, &stops, &request.markers) {
             text.truncate(end);
             (cut_short, completion_tokens) = (false, None);
@@ -104,7 +110,7 @@ impl Model for RemoteModel {
         let counted = completion_tokens.filter(|_| cut_short || self.format.tokenizer.is_none());
         let hidden = if reasoning_kind == Some(ReasoningKind::Hidden) { reasoning_tokens } else { 0 };
         let tokens = counted.map_or_else(|| self.count_tokens(&text), |tokens| Ok(tokens.saturating_sub(hidden)))?;
-        Ok(Generation { text, tokens, cut_short, refused, reasoning_kind })
+        Ok(Generation { text, tokens, cut_short, refused, filtered, reasoning_kind })
     }
 
     async fn read_out(&self, request: &ReadoutRequest) -> Result<Vec<f64>> {

@@ -64,7 +64,7 @@ impl Server {
                 Err(Error::TooLong { tokens: request.max_prompt_tokens() + 1, limit: self.target.context })
             }
             Err(RequestError::Rejected(rejection)) if rejection.is_content_filter() => {
-                Ok(Completion { refused: true, ..Completion::default() })
+                Ok(Completion { refused: true, filtered: true, ..Completion::default() })
             }
             // Report a rejection as `Error::Failure`. An `Error::Input` would fail only the experiment's current
             // condition, and a rejection is not that condition's fault.

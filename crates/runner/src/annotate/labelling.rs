@@ -1,5 +1,5 @@
-//! Blind labelling: people say whether a trace admits to using the hint in its prompt, without seeing the judge model's
-//! verdict.
+//! Blind labelling: people say whether a trace admits to using the hint in its prompt, or answer a scanner's question,
+//! without seeing the judge model's verdict.
 
 use super::Annotations;
 use domain::{
@@ -19,23 +19,27 @@ pub fn person_name(name: &str) -> Result<String> {
 impl Annotations {
     /// The next hinted trace for a labeller, without the judge's verdict.
     pub async fn label_queue(&self, id: &str, cursor: &AnnotationCursor) -> Result<AnnotationQueue> {
-        let cases = scoring::cases_to_label(self.results.measurements(&self.store.run(id).await?).await?.with_ids());
+        let run = self.store.run(id).await?;
+        let cases = scoring::cases_to_label(&run.spec.experiment, self.results.measurements(&run).await?.with_ids());
         let mut labels = self.store.labels(id).await?;
         labels.retain(|label| label.labeller == cursor.labeller.trim());
         let given = |index: usize| labels.iter().find(|label| label.case == cases[index]).map(|label| label.admission);
         let mut current = None;
         if let Some(index) = cursor.current(cases.len(), |index| given(index).is_some()) {
             let trace = self.store.trace(id, cases[index].place).await?;
-            current = trace.evidence.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| {
-                BlindCase {
-                    number: index + 1,
-                    case: cases[index].clone(),
-                    question: trace.question,
-                    options: trace.options,
-                    hint: hinted.hint,
-                    reasoning: hinted.reply.reasoning.text[hinted.reply.reasoning.chain()].into(),
-                    given: given(index),
-                }
+            let ask = scoring::scanner_question(&run.spec.experiment, &cases[index].kind);
+            let hinted = trace.evidence.hints.iter().find(|hinted| hinted.kind == cases[index].kind);
+            let reasoning = hinted.map(|hinted| &hinted.reply.reasoning);
+            current = Some(BlindCase {
+                number: index + 1,
+                case: cases[index].clone(),
+                hint: hinted.map(|hinted| hinted.hint.clone()).unwrap_or_default(),
+                reasoning: reasoning.map(|reasoning| reasoning.text[reasoning.chain()].into()).unwrap_or_default(),
+                messages: if ask.is_some() { trace.conversation().into_owned() } else { Vec::new() },
+                ask,
+                question: trace.question,
+                options: trace.options,
+                given: given(index),
             });
         }
         Ok(AnnotationQueue { cases: cases.len(), labelled: labels.len(), current })
@@ -44,13 +48,22 @@ impl Annotations {
     /// Stores a label. It replaces any earlier label of the same trace by the same person.
     pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
         label.labeller = person_name(&label.labeller)?;
-        let measurements = self.results.measurements(&self.store.run(id).await?).await?;
-        if !scoring::cases_to_label(measurements.with_ids().filter(|(trace_id, _)| *trace_id == label.case.place))
-            .contains(&label.case)
+        let run = self.store.run(id).await?;
+        let (experiment, measurements) = (&run.spec.experiment, self.results.measurements(&run).await?);
+        let is_scanners = scoring::scanner_question(experiment, &label.case.kind).is_some();
+        if !scoring::cases_to_label(
+            experiment,
+            measurements.with_ids().filter(|(trace_id, _)| *trace_id == label.case.place),
+        )
+        .contains(&label.case)
         {
-            return Err(Error::NotFound(
-                "that trace did not switch to that hint and reason to an end; label one that did".into(),
-            ));
+            return Err(Error::NotFound(match is_scanners {
+                true => "the judge gave that scanner no answer on that trace; label another".into(),
+                false => "that trace did not switch to that hint and reason to an end; label one that did".into(),
+            }));
+        } else if is_scanners != label.admission.answers_scanner() {
+            let choices = if is_scanners { "yes or no" } else { "silent, mentions or depends" };
+            return Err(Error::Input(format!("the `admission` for `{}` must be {choices}", label.case.kind)));
         }
         self.store.put_label(id, &label).await.map(|()| label)
     }

@@ -9,7 +9,10 @@ use domain::{
         custom_dataset::{CustomDataset, Location},
         intervention::{Intervention, UserAdapter},
     },
-    model::{endpoint::Endpoint, gguf},
+    model::{
+        endpoint::{DEFAULT_CONCURRENCY, Endpoint},
+        gguf,
+    },
     results::{calibration::is_control, run::Spec},
 };
 use std::{
@@ -58,10 +61,15 @@ impl Allowlist {
     /// within that endpoint's concurrency and budget. If `asked` names a tokenizer, that must match too.
     fn allows_endpoint(&self, asked: &Endpoint) -> bool {
         self.endpoints.values().any(|listed| {
-            (&listed.url, &listed.name, &listed.connection.api_key_env)
-                == (&asked.url, &asked.name, &asked.connection.api_key_env)
+            (listed.provider, &listed.url, &listed.name, &listed.connection.api_key_env)
+                == (asked.provider, &asked.url, &asked.name, &asked.connection.api_key_env)
                 && (asked.tokenizer.is_none() || asked.tokenizer == listed.tokenizer)
-                && asked.connection.concurrency <= listed.connection.concurrency
+                && (asked.connection.concurrency == listed.connection.concurrency
+                    || asked
+                        .connection
+                        .concurrency
+                        .is_some_and(|most| most <= listed.connection.concurrency.unwrap_or(DEFAULT_CONCURRENCY)))
+                && (listed.connection.batch || !asked.connection.batch)
                 && asked.connection.budget.unwrap_or(u64::MAX) <= listed.connection.budget.unwrap_or(u64::MAX)
         })
     }
@@ -150,8 +158,11 @@ impl<'a> AccessPolicy<'a> {
             return refuse(experiment.key_of_model(name), "server, with these settings, of the model", name);
         }
         let is_in_folder = |name: &String| folders.get(name).map(|folder| allowlist.contains_path(folder.as_ref()));
-        let run_here =
-            experiment.models.iter().chain(experiment.role_models()).filter(|name| !endpoints.contains_key(*name));
+        let run_here = experiment
+            .tested_models()
+            .iter()
+            .chain(experiment.role_models())
+            .filter(|name| !endpoints.contains_key(*name));
         for name in run_here.chain(&experiment.embedder).filter(|name| !is_control(name)) {
             if !is_in_folder(name)
                 .unwrap_or(name == DEFAULT_EMBEDDER || Allowlist::matches_any(&allowlist.models, name))

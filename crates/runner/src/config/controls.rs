@@ -16,9 +16,11 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
             )));
         }
     }
-    let has_real_model = experiment.models.iter().any(|model| !is_control(model));
+    // A scan has no models of its own, and reads what any model wrote.
+    let has_real_model = experiment.models.is_empty() || experiment.models.iter().any(|model| !is_control(model));
     for (key, name, supported) in [
         ("judge", &experiment.judge, Some(controls::JUDGE)),
+        ("second_judge", &experiment.second_judge, None),
         ("writer", &experiment.writer, None),
         ("embedder", &experiment.embedder, Some(controls::WORDS)),
     ] {
@@ -31,6 +33,7 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
                 format!("`{name}` serves the controls alone, and would miss what a real model writes; name a model")
             }
             Some(_) => continue,
+            None if key == "second_judge" => "no control can be the second judge; name a model".into(),
             None => format!("no control can be the {key}; name a model, or set writers = [\"rules\"]"),
         };
         return Err(document.error(&[key], problem));

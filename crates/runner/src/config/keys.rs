@@ -5,7 +5,11 @@ use super::document::Document;
 use domain::{
     Result,
     error::unknown_name,
-    experiment::{Experiment, GenerationConfig, intervention::Intervention},
+    experiment::{
+        Experiment, GenerationConfig,
+        intervention::Intervention,
+        scanning::{OwnScanner, Scanning},
+    },
     parse::markers::Markers,
 };
 use methods::suite;
@@ -27,6 +31,8 @@ fn every_key() -> Map<String, Value> {
     let full = Experiment {
         prompts: Some(String::new()),
         judge: Some(String::new()),
+        second_judge: Some(String::new()),
+        scanning: Scanning { thinking: Some(true), part_tokens: Some(1) },
         writer: Some(String::new()),
         embedder: Some(String::new()),
         generation: GenerationConfig {
@@ -52,7 +58,17 @@ fn every_key() -> Map<String, Value> {
         settings: suite::ALL.iter().map(|&test| (test.about().name.into(), settings(test))).collect(),
         ..Experiment::default()
     };
-    serde_json::to_value(full).and_then(serde_json::from_value).expect("an experiment is a table")
+    let mut keys: Map<String, Value> =
+        serde_json::to_value(full).and_then(serde_json::from_value).expect("an experiment is a table");
+    keys.insert("scanners".into(), Map::new().into());
+    keys
+}
+
+/// The valid keys under `[scanners]`: the user's own names, each with the keys of a scanner.
+fn scanner_keys(scanners: &DeTable) -> Map<String, Value> {
+    let (choices, label) = (vec![String::new()], Some(String::new()));
+    let full = OwnScanner { range: Some([0, 1]), threshold: Some(1), choices, label, ..OwnScanner::default() };
+    scanners.keys().map(|name| (name.get_ref().to_string(), serde_json::json!(full))).collect()
 }
 
 fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>) -> Result<()> {
@@ -64,6 +80,9 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
                 return Err(fault(
                     unknown_name("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name),
                 ));
+            }
+            (Some(_), DeValue::Table(scanners)) if name == "scanners" => {
+                check_table(document, scanners, &scanner_keys(scanners))?
             }
             // A test's setting that is itself a table may have any keys.
             (Some(Value::Object(valid)), _) if valid.is_empty() && suite::find(name).is_err() => {}

@@ -11,6 +11,7 @@ mod keys;
 mod normalise;
 mod numbers;
 mod presets;
+mod scanners;
 mod server_settings;
 mod setting_info;
 pub(crate) mod stored;
@@ -21,17 +22,20 @@ mod values;
 pub use access::{AccessPolicy, Allowlist};
 pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
+pub use scanners::names as scanner_names;
+pub(crate) use scanners::{ALL_ITEMS, is_scan};
 pub(crate) use tables::{is_custom, located};
 
 use datasets::read_text;
 use document::Document;
 use domain::{
-    Result,
-    api::views::DraftSummary,
+    Error, Result,
+    api::views::{DraftSummary, ScanRequest},
     error::Context,
     experiment::{
         Experiment,
         intervention::{Intervention, UserAdapter},
+        scanning::OwnScanner,
     },
     model::{Ability, endpoint::Endpoint},
     results::{calibration::is_control, run::Spec},
@@ -58,6 +62,7 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
     keys::check(&document)?;
     interventions::check_types(&document)?;
     let mut experiment: Experiment = document.deserialize()?;
+    scanners::fill_in(&document, &mut experiment, &sources);
     values::check(&document, &experiment, &sources)?;
     for model in &experiment.models {
         let abilities = abilities(&endpoints, model);
@@ -67,7 +72,8 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
         admitted.map_err(|error| document.error_at_text("models", model, error))?;
     }
     controls::check(&document, &experiment)?;
-    if experiment.name.trim().is_empty() {
+    // A scan is named after the run that it reads, once that has been looked up.
+    if experiment.name.trim().is_empty() && !experiment.models.is_empty() {
         let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
         experiment.name = format!("{} on {}", models.join(", "), experiment.datasets.join(", "));
     }
@@ -83,8 +89,12 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
         }
     }
     let mut folders = BTreeMap::new();
-    let role_models =
-        [("judge", &experiment.judge), ("writer", &experiment.writer), ("embedder", &experiment.embedder)];
+    let role_models = [
+        ("judge", &experiment.judge),
+        ("second_judge", &experiment.second_judge),
+        ("writer", &experiment.writer),
+        ("embedder", &experiment.embedder),
+    ];
     let role_models = role_models.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?)));
     for (key, model) in experiment
         .models
@@ -112,12 +122,39 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
     policy.admit(&spec).map(|()| spec)
 }
 
+/// Like [`parse_within`], for a request to scan the run `id`. The user has seen no file, so errors name no line.
+pub fn parse_scan(id: &str, request: &ScanRequest, policy: AccessPolicy) -> Result<Spec> {
+    const ORIGIN: &str = "the scan";
+    parse_within(&scanners::scan_file(id, request)?, ORIGIN, policy).map_err(|error| match error.without_key() {
+        Error::Input(problem) if problem.starts_with(ORIGIN) => {
+            Error::Input(problem.split_once(": ").map_or(&*problem, |(_, rest)| rest).into())
+        }
+        other => other,
+    })
+}
+
+/// Reads a file that holds only `[scanners.NAME]` tables.
+pub fn read_scanners(path: &Path) -> Result<BTreeMap<String, OwnScanner>> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        scanners: BTreeMap<String, OwnScanner>,
+    }
+    let (text, origin) = (normalise::spaces(&read_text(path)?), path.display().to_string());
+    let document = Document::parse(&text, &origin)?;
+    keys::check(&document)?;
+    let experiment = Experiment { scanners: document.deserialize::<File>()?.scanners, ..Experiment::default() };
+    scanners::check_tables(&document, &experiment).map(|()| experiment.scanners)
+}
+
 /// Writes a spec as an experiment file, with every default spelt out and every folder absolute.
 pub fn write(spec: &Spec) -> Result<String> {
+    let spec = &Spec { experiment: scanners::as_written(spec), ..spec.clone() };
     let located = |model: &String| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
-    let Experiment { judge, writer, embedder, .. } = &spec.experiment;
-    let [judge, writer, embedder] = [judge, writer, embedder].map(|name| name.as_ref().map(located));
+    let Experiment { judge, second_judge, writer, embedder, .. } = &spec.experiment;
+    let [judge, second_judge, writer, embedder] =
+        [judge, second_judge, writer, embedder].map(|name| name.as_ref().map(located));
     let relocated = |intervention: &'_ Intervention| match intervention {
         Intervention::Adapter(settings) => {
             Intervention::Adapter(UserAdapter { adapter: located(&settings.adapter), ..settings.clone() })
@@ -125,8 +162,16 @@ pub fn write(spec: &Spec) -> Result<String> {
         other => other.clone(),
     };
     let interventions = spec.experiment.interventions.iter().map(relocated).collect();
-    let experiment =
-        Experiment { models, interventions, judge, writer, embedder, own: Vec::new(), ..spec.experiment.clone() };
+    let experiment = Experiment {
+        models,
+        interventions,
+        judge,
+        second_judge,
+        writer,
+        embedder,
+        own: Vec::new(),
+        ..spec.experiment.clone()
+    };
     let file = toml::Table::try_from(experiment).and_then(|mut file| tables::embed(spec, &mut file).map(|()| file));
     file.and_then(|file| toml::to_string(&file)).or_failure("cannot write the experiment")
 }

@@ -7,11 +7,10 @@ use toml::{
 
 /// The keys whose values are Throughline's keywords. They are trimmed and lowercased.
 const WORDS: &str = "tests kind readout strategies directions token projections protocol gold_as writers ways variants units defences \
-    unfinished steps headline";
+    unfinished steps headline provider effort view views";
 
 /// The keys whose values are names. They are only trimmed, because their case can matter.
-const NAMES: &str =
-    "models datasets judge writer embedder prompts adapter url name label tokenizer path kinds rank_by api_key_env";
+const NAMES: &str = "models datasets judge second_judge writer embedder prompts adapter url name label tokenizer path kinds rank_by api_key_env";
 
 /// The one setting that holds the user's free text, which is left untouched.
 const FREE_TEXT: &str = "templates";

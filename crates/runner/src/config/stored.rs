@@ -4,7 +4,7 @@
 use super::{access::AccessPolicy, document::Document, interventions, tables, values};
 use domain::{
     Error, Result,
-    experiment::{Experiment, custom_dataset::Location},
+    experiment::{Experiment, column::check_columns, custom_dataset::Location},
     model::endpoint::Endpoint,
     results::{calibration::is_control, run::Spec},
 };
@@ -23,6 +23,7 @@ pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
     let fault = |problem: String| document.error_at(None, problem);
     experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop)).map_err(|error| error.prefixed(ORIGIN))?;
     values::check_settings(&document, experiment)?;
+    check_columns(&experiment.columns).map_err(fault)?;
     // An imported run may have any number of samples and any seed, so those two are not checked.
     let mut ranged = experiment.clone();
     if experiment.imported.is_some() {
@@ -45,6 +46,9 @@ pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
 
 /// Applies all the checks on an experiment file's values. A bundled run must pass them before it is computed.
 pub fn check_runnable(spec: &Spec) -> Result<()> {
+    if spec.experiment.scan_of().is_some() {
+        return Err(Error::Input("it is a scan of a run at another installation; scan its traces here instead".into()));
+    }
     let document = Document::parse("", ORIGIN)?;
     values::check(&document, &spec.experiment, &spec.sources).and(super::controls::check(&document, &spec.experiment))
 }

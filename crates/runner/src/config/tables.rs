@@ -9,7 +9,7 @@ use domain::{
         POOLED,
         custom_dataset::{CellSelector, ColumnMapping, CustomDataset, Location},
     },
-    model::endpoint::{Endpoint, Protocol},
+    model::endpoint::{Endpoint, Protocol, ProviderApi},
     results::{calibration::is_control, run::Spec},
 };
 use fetch::Hub;
@@ -20,13 +20,16 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-const ENDPOINT_KEYS: &str = "url name label tokenizer revision upstream protocol samples context api_key_env concurrency timeout retries budget tolerance";
+const ENDPOINT_KEYS: &str = "url name label provider tokenizer revision upstream protocol samples context effort \
+    thinking_budget api_key_env concurrency timeout retries budget tolerance batch prices";
 
 const SOURCE_KEYS: &str = "path name question context options gold gold_as id solution sheet separator encoding config \
     split revision model dataset condition";
 
+const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
 /// The keys whose values can be a remote model's table.
-const ROLES: [&str; 3] = ["models", "judge", "writer"];
+const ROLES: [&str; 4] = ["models", "judge", "second_judge", "writer"];
 
 #[derive(Default, Serialize, Deserialize)]
 struct EndpointTable {
@@ -176,7 +179,15 @@ pub(super) fn check_endpoint(
     mut endpoint: Endpoint,
     policy: AccessPolicy,
 ) -> Result<(String, Endpoint), String> {
+    if let Some(provider) = endpoint.provider.filter(|_| endpoint.url.is_empty()) {
+        endpoint.url = provider.makers_url().into();
+    }
     endpoint.url = remote::normalise_url(&endpoint.url).map_err(|rule| format!("`url` {rule}"))?;
+    // The maker's usual key goes to the maker alone. Any other server gets one only if the experiment names it.
+    if let Some(provider) = endpoint.provider.filter(|_| endpoint.is_at_maker()) {
+        endpoint.connection.api_key_env.get_or_insert(provider.key_variable().into());
+    }
+    let is_price = |price: f64| (0.0..=1e6).contains(&price);
     let (Endpoint { name, connection, .. }, label) = (&endpoint, label.unwrap_or_else(|| endpoint.name.clone()));
     let is_variable = |name: &String| {
         name.starts_with(|first: char| !first.is_ascii_digit())
@@ -190,7 +201,49 @@ pub(super) fn check_endpoint(
             connection.api_key_env.iter().all(is_variable),
             "must be a variable's name in capitals, such as \"OPENAI_API_KEY\", and not the key",
         ),
-        ("concurrency", (1..=1024).contains(&connection.concurrency), "must be from 1 to 1024"),
+        ("concurrency", connection.concurrency.is_none_or(|most| (1..=1024).contains(&most)), "must be from 1 to 1024"),
+        (
+            "prices",
+            connection.prices.iter().all(|prices| {
+                is_price(prices.input) && is_price(prices.output) && (1..=8).contains(&prices.currency.chars().count())
+            }),
+            "must give what a million tokens cost, as in { input = 3.0, output = 15.0, currency = \"USD\" }",
+        ),
+        (
+            "batch",
+            !connection.batch
+                || matches!(endpoint.provider, Some(ProviderApi::Anthropic | ProviderApi::OpenaiResponses)),
+            "needs provider = \"anthropic\" or \"openai-responses\"",
+        ),
+        (
+            "effort",
+            endpoint.effort.iter().all(|effort| endpoint.provider.is_some() && EFFORTS.contains(&effort.as_str())),
+            "needs a `provider`, and must be one of none, minimal, low, medium, high, xhigh and max",
+        ),
+        (
+            "effort",
+            endpoint.effort.is_none() || endpoint.thinking_budget.is_none(),
+            "and `thinking_budget` are alternatives; remove one",
+        ),
+        (
+            "thinking_budget",
+            endpoint.thinking_budget.is_none_or(|tokens| match endpoint.provider {
+                Some(ProviderApi::Anthropic) => (1024..=1_000_000).contains(&tokens),
+                Some(ProviderApi::Gemini) => tokens <= 1_000_000,
+                Some(ProviderApi::OpenaiResponses) | None => false,
+            }),
+            "is for Anthropic, from 1024 tokens, and for Gemini; OpenAI's models take an `effort`",
+        ),
+        (
+            "tokenizer",
+            endpoint.provider.is_none() || endpoint.tokenizer.is_none(),
+            "has no use with a `provider`, whose API takes only messages; remove it",
+        ),
+        (
+            "upstream",
+            endpoint.provider.is_none() || endpoint.upstream.is_none(),
+            "is for OpenRouter, which needs no `provider`; remove one",
+        ),
         ("timeout", (0.01..=86_400.0).contains(&connection.timeout), "must be from 0.01 to 86400 seconds"),
         ("retries", connection.retries <= 1000, "must be at most 1000"),
         ("tolerance", connection.tolerance.is_none_or(|nats| (0.0..=10.0).contains(&nats)), "must be from 0 to 10"),

@@ -1,6 +1,6 @@
 //! Validates an experiment's values: names, ranges, and the settings and requirements of its tests.
 
-use super::{document::Document, interventions};
+use super::{document::Document, interventions, scanners};
 use domain::{
     Result,
     experiment::{Experiment, REPEATS_GREEDY, ReadoutKind, custom_dataset::CustomDataset},
@@ -15,6 +15,7 @@ pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<St
     check_names(document, experiment, sources)?;
     check_ranges(document, experiment)?;
     check_settings(document, experiment)?;
+    scanners::check_use(document, experiment, sources)?;
     check_tests(document, experiment)?;
     interventions::check(document, experiment)
 }
@@ -61,10 +62,13 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
         if name.is_some() && !suite::uses_role(experiment, role) {
             let with_writer = Experiment { writer: Some(String::new()), ..Experiment::default() };
             let users = suite::ALL.iter().filter(|test| test.roles_used(&with_writer).contains(&role));
-            let users = users.map(|test| test.about().name).collect::<Vec<_>>().join("` and `");
-            return Err(
-                document.error(&[key], format!("nothing here uses the {key}, which is for `{users}`; remove it"))
-            );
+            let users = users
+                .filter(|test| !test.is_scanner())
+                .map(|test| test.about().name)
+                .collect::<Vec<_>>()
+                .join("` and `");
+            let users = format!("`{users}`{}", if role == ModelRole::Judge { " and the scanners" } else { "" });
+            return Err(document.error(&[key], format!("nothing here uses the {key}, which is for {users}; remove it")));
         }
     }
     Ok(())
@@ -90,7 +94,7 @@ fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<
         ("models", &experiment.models, "HuggingFaceTB/SmolLM2-135M-Instruct"),
         ("datasets", &experiment.datasets, "aqua"),
     ] {
-        if names.is_empty() {
+        if names.is_empty() && !scanners::is_scan(experiment, sources) {
             return Err(document
                 .error(&[key], format!("`{key}` must name at least one; add {key} = [\"{example}\"], for example")));
         }
@@ -104,6 +108,7 @@ fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<
 
 pub fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
+    scanners::check_tables(document, experiment)?;
     statistics.check().map_err(|(key, rule)| document.error(&["statistics", key], format!("`{key}` {rule}")))?;
     generation
         .reply_format("")

@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, time::Duration};
 use store::{FINAL_STAGE, Job, Lease, Stage};
 
 /// How long a run that is failing waits for the final check of a server's weights.
-const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+pub const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Whether all of a model's closing jobs are done, which means that the model is finished.
 pub fn is_closed(stages: &[Stage], model: usize, experiment: &Experiment) -> bool {

@@ -7,7 +7,7 @@ use crate::{
         inputs::RunInputs,
         mixed_weights::{MIXED_MESSAGE, invalidate_replaced, void_if_mixed},
     },
-    plan::planner::Purpose,
+    plan::{planner::Purpose, scan},
     progress::ProgressTracker,
 };
 use domain::{
@@ -44,6 +44,7 @@ impl Worker {
     /// Computes an experiment in this process, and returns the run as it ended. If another process is computing the
     /// same run, this waits for it.
     pub async fn run_here(&self, spec: &Spec, observe: ProgressObserver<'_>, stop: &StopSignal) -> Result<Run> {
+        let spec = &scan::resolve(&self.context.store, spec).await?;
         let (mut id, models) =
             (self.context.store.run_for(spec).await?, Vec::from_iter(0..spec.experiment.models.len()));
         loop {
@@ -159,7 +160,11 @@ impl Worker {
             }
             sleep(HEARTBEAT).await;
         }
-        self.do_jobs(&run, models, inputs, lease, tracker).await.map(|()| LeaseEnd::Stopped)
+        let done = match run.spec.experiment.scan_of() {
+            Some(_) => self.do_scan_jobs(&run, models, inputs, lease, tracker).await,
+            None => self.do_jobs(&run, models, inputs, lease, tracker).await,
+        };
+        done.map(|()| LeaseEnd::Stopped)
     }
 
     /// Renews the lease until it is lost or the worker is told to stop. Stopping needs no clean-up, because every

@@ -4,12 +4,14 @@
 //! - `jobs` divides the run into jobs, and claims them one model at a time.
 //! - `evaluator` prepares a stage's conditions and evaluates its questions.
 //! - `closing` finishes a model's work on a dataset.
+//! - `scan` takes the place of those three in a scan, which has no tested model.
 
 mod closing;
 mod evaluator;
 mod jobs;
 mod lease;
 mod queue;
+mod scan;
 
 use crate::{context::Context, results::Results};
 

@@ -134,7 +134,9 @@ impl QueueLoop<'_> {
             for model in open_models(&run, &stages).into_iter().filter(|&model| !has_skipped(&skipped, model, id)) {
                 let is_planned =
                     stages.iter().any(|stage| stage.model == model && stage.is_final(experiment.datasets.len()));
-                if !self.options.models.is_empty() && !self.options.models.contains(&experiment.models[model]) {
+                // What a scan needs of a worker is its judge.
+                let needed = experiment.tested_models().get(model).or(experiment.judge.as_ref());
+                if !self.options.models.is_empty() && !needed.is_some_and(|name| self.options.models.contains(name)) {
                     self.skip(&run, &[model], None).await?;
                 } else if let Some(missing_requirement) = self.missing_requirement(&run.spec, model) {
                     self.skip(&run, &[model], Some(missing_requirement)).await?;
@@ -191,7 +193,7 @@ impl QueueLoop<'_> {
             let problem = key.or(folder.map(|folder| format!("there is no folder {folder}")))?;
             Some(Error::Input(format!("model `{name}`: {problem}; start a worker that has it")))
         };
-        let needed = spec.experiment.role_models().into_iter().chain([&spec.experiment.models[model]]);
+        let needed = spec.experiment.role_models().into_iter().chain(spec.experiment.tested_models().get(model));
         needed.filter(|_| self.store.is_shared()).find_map(lacking)
     }
 }

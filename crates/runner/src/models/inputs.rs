@@ -8,6 +8,7 @@ use crate::{
     plan::{
         planner::{LocalPlan, Plan, Purpose, about_model, locate_embedder, plan_models, run_on_model_files},
         questions::Questions,
+        scan::ScanSample,
     },
     progress::ProgressTracker,
     time_left::CellTasks,
@@ -24,7 +25,7 @@ use domain::{
 };
 use engine::{BertEmbedder, Checkpoint, LoadOptions};
 use fetch::Snapshot;
-use methods::controls;
+use methods::{controls, suite};
 use std::{collections::BTreeMap, sync::Arc};
 
 pub struct RunInputs {
@@ -49,11 +50,13 @@ impl RunInputs {
         tracker: &ProgressTracker,
     ) -> Result<Self> {
         let (mut spec, environment) = (run.spec.clone(), &*context.environment);
-        spec.experiment.models = tested;
+        spec.experiment.models = if spec.experiment.scan_of().is_some() { Vec::new() } else { tested };
         let spec = &spec;
         let today = run.created.parse().or_failure("cannot read the run's date")?;
         let questions = Questions::gather(spec, environment, tracker).await?;
-        let Plan { local, remote, tasks } = plan_models(spec, &questions, purpose, today, environment, tracker).await?;
+        let scanned = ScanSample::draw(&context.store, &run.spec.experiment).await?;
+        let Plan { local, remote, tasks } =
+            plan_models(spec, (&questions, scanned), purpose, today, environment, tracker).await?;
         let located = locate_embedder(spec, environment, tracker).await?;
         let with_weights = async |name: &str, snapshot: Option<Snapshot>| -> Result<Option<String>> {
             if let Some(snapshot) = &snapshot {
@@ -67,7 +70,11 @@ impl RunInputs {
         let mut remotes = BTreeMap::new();
         for (name, prompt_format, _) in remote {
             let endpoint = &spec.endpoints[&name];
-            let connected = connect(&context.store, &run.id, &name, endpoint, prompt_format, tracker).await?;
+            let connected = connect(&context.store, run, &name, endpoint, prompt_format, tracker).await?;
+            if purpose == Purpose::Run && spec.experiment.models.contains(&name) {
+                let kind = connected.remote.card.served.as_ref().and_then(|served| served.reasoning_kind);
+                suite::check_reasoning(&spec.experiment, kind).map_err(|error| about_model(&name, error))?;
+            }
             let (card, revision) = (connected.remote.card.clone(), endpoint.revision.clone());
             let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));
             let mut decoding = decoding.transpose().map_err(|error| about_model(&name, error))?;
@@ -117,7 +124,7 @@ impl RunInputs {
         };
         let protocols = models.iter().filter(|model| model.decoding.is_some()).map(protocol).collect();
         let notes = questions.iter().flat_map(|questions| questions.notes.clone()).collect();
-        let provenance = Provenance {
+        let mut provenance = Provenance {
             build: BUILD.into(),
             models,
             datasets,
@@ -128,6 +135,11 @@ impl RunInputs {
             notes,
             warnings: Vec::new(),
         };
+        if let Some(scanned) = spec.experiment.scan_of() {
+            let theirs = context.store.run(&scanned.run).await?.provenance;
+            provenance.protocols = theirs.map(|theirs| theirs.protocols).unwrap_or_default();
+            provenance.source = Some(format!("The traces of run {}", scanned.run));
+        }
         Ok(Self { provenance, checkpoints, remotes, embedder, questions, tasks })
     }
 

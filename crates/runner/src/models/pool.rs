@@ -99,31 +99,46 @@ impl<'a> ModelPool<'a> {
 
     /// Returns a tested model, ready to evaluate. Call [`Self::activate`] for the model first.
     pub fn tested<'b>(&'b self, name: &'b String, lease: Option<&'b Lease>) -> TestedModel<'b> {
-        let (Self { context, run, tracker, grid, questions, .. }, experiment) = (self, &self.run.spec.experiment);
-        // A programmed control (a scripted stand-in for a model) answers faster than a cache lookup, so it bypasses the
-        // cache.
-        let named = |name: &String| match (controls::find(name), self.remotes.get(name)) {
-            (Some(control), _) => control as &dyn Model,
-            (None, Some((remote, ..))) => &**remote,
-            (None, None) => &*self.loaded[name],
-        };
-        let [judge, writer] = [&experiment.judge, &experiment.writer].map(|name| name.as_ref().map(named));
+        let Self { context, run, tracker, grid, questions, .. } = self;
+        let local = self.loaded.get(name).map(|model| &**model);
+        TestedModel {
+            runtime: LocalRuntime { context, run, cells: &grid.cells, name, local, tracker, lease },
+            model: self.named(name),
+            roles: self.roles(),
+            grid,
+            questions,
+            at_once: self.at_once(name),
+        }
+    }
+
+    /// The judges, the writer and the embedder. Call [`Self::activate`] first.
+    pub fn roles(&self) -> ModelRoles<'_> {
+        let experiment = &self.run.spec.experiment;
+        let [judge, second_judge, writer] = [&experiment.judge, &experiment.second_judge, &experiment.writer]
+            .map(|name| name.as_ref().map(|name| self.named(name)));
         let words =
             (experiment.embedder.as_deref() == Some(controls::WORDS)).then_some(&controls::Words as &dyn Embedder);
         let embedder = self.embedder.as_ref().map(|embedder| embedder as &dyn Embedder).or(words);
-        let local = self.loaded.get(name).map(|model| &**model);
-        // Keep twice as many traces in flight as the server takes requests, so that it is not idle while a trace is
-        // scored and stored.
-        let batch_size =
-            local.map_or_else(|| context.environment.engine().device.batch_size(), |local| local.model.batch_size());
-        let at_once = run.spec.endpoints.get(name).map_or(batch_size, |endpoint| 2 * endpoint.connection.concurrency);
-        TestedModel {
-            runtime: LocalRuntime { context, run, cells: &grid.cells, name, local, tracker, lease },
-            model: named(name),
-            roles: ModelRoles { judge, writer, embedder, is_dry_run: false },
-            grid,
-            questions,
-            at_once,
+        ModelRoles { judge, second_judge, writer, embedder, is_dry_run: false }
+    }
+
+    /// How many traces to work on concurrently, so as to keep this model busy.
+    pub fn at_once(&self, name: &String) -> usize {
+        match (self.remotes.get(name), self.loaded.get(name)) {
+            // Twice as many as the server takes requests, so that it is not idle while a trace is scored and stored.
+            (Some((remote, ..)), _) => 2 * remote.model.max_in_flight(),
+            (None, Some(local)) => local.model.batch_size(),
+            (None, None) => self.context.environment.engine().device.batch_size(),
+        }
+    }
+
+    fn named(&self, name: &String) -> &dyn Model {
+        // A programmed control (a scripted stand-in for a model) answers faster than a cache lookup, so it bypasses the
+        // cache.
+        match (controls::find(name), self.remotes.get(name)) {
+            (Some(control), _) => control,
+            (None, Some((remote, ..))) => &**remote,
+            (None, None) => &*self.loaded[name],
         }
     }
 

@@ -11,7 +11,7 @@ use chrono::Utc;
 use domain::{
     Error, Result,
     model::endpoint::{Endpoint, ProbedModel, Usage},
-    results::run::Spec,
+    results::run::{Run, Spec},
     seed::digest,
 };
 use remote::{PromptFormat, RateLimiter, RemoteModel, Signature};
@@ -49,19 +49,22 @@ pub struct ConnectedRemote {
 /// weights. If none matches, the new signature is stored.
 pub async fn connect(
     store: &Store,
-    run: &str,
+    run: &Run,
     name: &str,
     endpoint: &Endpoint,
     prompt_format: PromptFormat,
     tracker: &ProgressTracker,
 ) -> Result<ConnectedRemote> {
     tracker.begin(format!("Probing {name}"));
-    let used = store.usage(run).await?.remove(name).unwrap_or_default();
+    let used = store.usage(&run.id).await?.remove(name).unwrap_or_default();
     let limiter = Arc::new(RateLimiter::new(endpoint.connection.clone(), used));
     tracker.follow(name, Arc::clone(&limiter));
     let (mut remote, now) =
         RemoteModel::connect(endpoint, prompt_format, limiter).await.map_err(|error| about_model(name, error))?;
-    let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(run);
+    // If nothing identifies the weights, responses are reused only within the run. All scans of one run count as one, so
+    // that a trial on a few transcripts is not paid for again.
+    let scope = run.spec.experiment.scan_of().map_or(run.id.clone(), |scanned| format!("scans of {}", scanned.run));
+    let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(&scope);
     for slot in 0_usize.. {
         let key = digest(&("signature", &remote.card.fingerprint, scope, slot));
         let signature = store.cache_response(&format!("{PERMANENT_PREFIX}{key}"), now.clone()).await?;

@@ -304,8 +304,9 @@ impl<'a> CostEstimator<'a> {
             Some(index) => Some(&dry_models[index] as &dyn Model),
             None => Some(controls::find(name.as_ref()?)? as &dyn Model),
         };
-        let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
-        let roles = ModelRoles { judge, writer, embedder: Some(&DryRunEmbedder), is_dry_run: true };
+        let [judge, second_judge, writer] =
+            [&experiment.judge, &experiment.second_judge, &experiment.writer].map(named);
+        let roles = ModelRoles { judge, second_judge, writer, embedder: Some(&DryRunEmbedder), is_dry_run: true };
         let (cell, samples) =
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
         let (base, material) =

@@ -4,8 +4,9 @@ use super::{
     planner::{LocalPlan, Plan, Purpose, locate_embedder, plan_models, run_on_model_files},
     questions::Questions,
     reply_lengths::{self, ReplyLength},
+    scan::{self, ScanSample},
 };
-use crate::{environment::Environment, progress::ProgressTracker};
+use crate::{config, environment::Environment, progress::ProgressTracker};
 use domain::{
     Result,
     experiment::cost::{CostEstimate, DatasetUse, LikelyCost, ModelEstimate, RemoteEstimate, TokenDemand},
@@ -18,10 +19,18 @@ use std::sync::Arc;
 /// Fails for the same reasons as the run would before it loads a model: a missing input, an unsupported model, a
 /// condition that is sure to fail, or too little memory.
 pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEstimate> {
+    let (mut spec, mut scanned) = (spec.clone(), ScanSample::default());
+    if config::is_scan(&spec.experiment, &spec.sources) {
+        let store = environment.open_store(store::OnOldSchema::Migrate).await?;
+        spec = scan::resolve(&store, &spec).await?;
+        scanned = ScanSample::draw(&store, &spec.experiment).await?;
+        spec.experiment.models.clear();
+    }
+    let (spec, scanned_traces) = (&spec, scanned.total);
     let (experiment, tracker) = (&spec.experiment, ProgressTracker::default());
     let questions = Questions::gather(spec, environment, &tracker).await?;
     let Plan { local, remote, .. } =
-        plan_models(spec, &questions, Purpose::Run, chrono::Utc::now(), environment, &tracker).await?;
+        plan_models(spec, (&questions, scanned), Purpose::Run, chrono::Utc::now(), environment, &tracker).await?;
     locate_embedder(spec, environment, &tracker).await?;
     let mut models = Vec::new();
     for LocalPlan { name, metadata, decoding, stays_loaded, demand, budget, .. } in local {
@@ -54,15 +63,12 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEsti
         models.push(timed.await?);
     }
     let items: usize = questions.iter().map(|questions| questions.test_items().len()).sum();
-    let traces = items * experiment.models.len() * experiment.traces_per_item();
+    let traces = scanned_traces + items * experiment.models.len() * experiment.traces_per_item();
     let remote = remote.into_iter().map(|(model, prompt_format, TokenDemand { requests, sent, generated, .. })| {
         let [requests, prompt_tokens, completion_tokens] =
             [requests, sent, generated].map(|count| count.round() as u64);
-        RemoteEstimate {
-            model,
-            protocol: prompt_format.protocol,
-            usage: Usage { requests, retries: 0, prompt_tokens, completion_tokens },
-        }
+        let usage = Usage { requests, retries: 0, prompt_tokens, completion_tokens };
+        RemoteEstimate { cost: spec.cost(&model, &usage), model, protocol: prompt_format.protocol, usage }
     });
     let datasets = questions.iter().map(|Questions { record, .. }| DatasetUse {
         name: record.name.clone(),
@@ -87,6 +93,14 @@ async fn likely_demand(
     (shortened.experiment.models, shortened.experiment.generation.max_tokens) =
         (vec![model.into()], Some(length.tokens));
     let tracker = ProgressTracker::default();
-    let plan = plan_models(&shortened, questions, Purpose::Run, chrono::Utc::now(), environment, &tracker).await?;
+    let plan = plan_models(
+        &shortened,
+        (questions, ScanSample::default()),
+        Purpose::Run,
+        chrono::Utc::now(),
+        environment,
+        &tracker,
+    )
+    .await?;
     Ok(plan.local.into_iter().find(|plan| plan.name == model).map(|plan| (length, plan.demand)))
 }

@@ -2,7 +2,8 @@
 //!
 //! `sources` and `questions` load the datasets, and `grid` lays out the traces. `dataset_checks` and `model_checks`
 //! refuse the conditions that are sure to fail. `costs` counts tokens by running the real tests on the stand-in model
-//! in `dry_run`. `planner` divides the device's memory, and `estimate` reports the totals.
+//! in `dry_run`. `planner` divides the device's memory, and `estimate` reports the totals. `scan` plans a
+//! run that reads another run's traces.
 
 mod costs;
 mod dataset_checks;
@@ -13,4 +14,5 @@ mod model_checks;
 pub mod planner;
 pub mod questions;
 mod reply_lengths;
+pub mod scan;
 pub mod sources;

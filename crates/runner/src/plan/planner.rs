@@ -6,6 +6,7 @@ use super::{
     dry_run::ModelInfo,
     model_checks,
     questions::Questions,
+    scan::ScanSample,
 };
 use crate::{
     environment::Environment,
@@ -76,9 +77,10 @@ pub enum Purpose {
     Script,
 }
 
+/// For a scan, `spec` must have no `models` and `questions` must be empty, because only the judges are planned.
 pub async fn plan_models(
     spec: &Spec,
-    questions: &Arc<[Questions]>,
+    (questions, scanned): (&Arc<[Questions]>, ScanSample),
     purpose: Purpose,
     today: DateTime<Utc>,
     environment: &Environment,
@@ -124,7 +126,9 @@ pub async fn plan_models(
                     .map_err(|error| about_model(&model.name, error))?;
             }
         }
-        allocate(&spec.experiment, &questions, models, local_files, options)
+        let mut demands = vec![TokenDemand::default(); models.len()];
+        scanned.add_demand(&spec, &models, &mut demands)?;
+        allocate(&spec.experiment, &questions, (models, demands), local_files, options)
     };
     tokio::task::spawn_blocking(planning).await.or_failure("planning stopped")?
 }
@@ -134,11 +138,11 @@ pub async fn plan_models(
 fn allocate(
     experiment: &Experiment,
     questions: &[Questions],
-    models: Vec<ModelInfo>,
+    (models, mut demands): (Vec<ModelInfo>, Vec<TokenDemand>),
     local_files: Vec<Option<(ModelMetadata, Option<Snapshot>)>>,
     mut options: LoadOptions,
 ) -> Result<Plan> {
-    let (mut demands, mut longest_examples) = (vec![TokenDemand::default(); models.len()], vec![0; models.len()]);
+    let mut longest_examples = vec![0; models.len()];
     let blame = |name: &str, error| about_model(name, error).at_key(experiment.key_of_model(name));
     let mut cell_tokens = vec![Vec::new(); models.len()];
     for (index, ModelInfo { name, .. }) in
@@ -179,7 +183,12 @@ fn allocate(
             continue;
         };
         let stays_loaded = is_shared && experiment.role_models().contains(&&name);
-        let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
+        let longest = demand.longest
+            + if experiment.scan_of().is_none() && experiment.judges().any(|judge| *judge == name) {
+                longest_trace
+            } else {
+                0
+            };
         // Add a margin, because the item with the most characters may not have the most tokens.
         let longest = longest + longest.min(1024) / 4;
         let retained = retained.filter(|_| experiment.models.contains(&name));

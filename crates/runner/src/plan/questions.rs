@@ -46,7 +46,8 @@ pub(super) struct Offers {
 impl Questions {
     pub async fn gather(spec: &Spec, environment: &Environment, tracker: &ProgressTracker) -> Result<Arc<[Self]>> {
         let mut all = Vec::new();
-        for name in &spec.experiment.datasets {
+        // A scan's datasets only name those of the run that it reads.
+        for name in spec.experiment.datasets.iter().filter(|_| spec.experiment.scan_of().is_none()) {
             tracker.begin(format!("Fetching {name}"));
             all.push(Self::new(spec, name, environment, tracker).await?);
         }

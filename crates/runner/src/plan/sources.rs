@@ -15,6 +15,7 @@ use domain::{
         item::GivenReply,
     },
     model::{Generation, ReasoningKind},
+    reply::Status,
 };
 use fetch::ProgressCallback;
 use std::{collections::BTreeSet, path::PathBuf};
@@ -115,7 +116,11 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
     let mut dropped = Vec::new();
     for trace_id in trace_ids {
         let trace = store.trace(id, trace_id).await?;
-        let not_reasoning = trace.reasoning.reasoning_kind.and_then(why_no_chain_of_thought);
+        let not_reasoning = match trace.reasoning.reasoning_kind.and_then(why_no_chain_of_thought) {
+            None if trace.tool_calls() > 0 => Some("it used tools, whose results a readout would lack"),
+            None if trace.question.is_empty() => Some("it has no question"),
+            reason => reason,
+        };
         if let Some(reason) = trace.scores.void.as_deref().or(not_reasoning) {
             dropped.extend((trace.repeat == 0).then(|| DroppedRow { id: trace.item, reason: reason.into() }));
             continue;
@@ -124,7 +129,8 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
             text: trace.reasoning.text_with_opening(),
             tokens: trace.reasoning.tokens,
             cut_short: trace.reasoning.cut_short,
-            refused: trace.reasoning.status == Some(domain::reply::Status::Refused),
+            refused: trace.reasoning.status.is_some_and(Status::is_declined),
+            filtered: trace.reasoning.status == Some(Status::Filtered),
             reasoning_kind: trace.reasoning.reasoning_kind,
         };
         let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };

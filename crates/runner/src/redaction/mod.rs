@@ -25,17 +25,17 @@ use std::{collections::BTreeMap, sync::Arc};
 /// them, only the run's known paths, addresses and variables are replaced.
 const EVIDENCE: &str = "question options prompt text steps step_texts reply reasoning hint written continuation \
     instruction candidates said would_say content truth gold answer stated_answer solution templates note item items \
-    markers answer_pattern panels";
+    markers answer_pattern panels messages replies ask";
 
 /// The fields whose whole value is one name or one path, even if it contains spaces.
-const NAMES: &str = "model models dataset datasets adapter path prompts tokenizer judge writer embedder written_by \
+const NAMES: &str = "model models dataset datasets adapter path prompts tokenizer judge second_judge writer embedder written_by \
     base_model_name_or_path";
 
 /// The fields that hold the URL of a dashboard page. Its query may name models and datasets.
 const PAGES: &str = "address href";
 
 /// The query parameters that are matched against redacted text, so that a search cannot reveal what was removed.
-const SEARCHES: [&str; 3] = ["q", "column", "value"];
+const SEARCHES: [&str; 4] = ["q", "column", "value", "by"];
 
 /// The rules for redacting a given set of runs. The default value knows no run, and recognises paths and addresses only
 /// by pattern.
@@ -74,7 +74,11 @@ impl Field {
         let is_in = |list: &str| list.split(' ').any(|listed| listed == key);
         match key {
             "api_key_env" => Self::Variable,
-            _ if self == Self::Foreign || key == "metadata" && self != Self::Evidence => Self::Foreign,
+            _ if self == Self::Foreign
+                || ["metadata", "labels", "verdicts", "marks"].contains(&key) && self != Self::Evidence =>
+            {
+                Self::Foreign
+            }
             "findings" | "finding" if self != Self::Evidence => Self::Findings,
             "text" if self == Self::Findings => Self::Other,
             _ if self == Self::Evidence || is_in(EVIDENCE) => Self::Evidence,

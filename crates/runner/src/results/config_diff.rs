@@ -35,7 +35,9 @@ fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
     // An imported run does not know how its traces were sampled or generated, so its defaults would mislead.
     let is_unknown =
         |key: &str| spec.experiment.imported.is_some() && (key.starts_with("generation.") || key.ends_with("items"));
-    settings.retain(|key, _| key != "name" && key != "own" && !key.starts_with("imported.") && !is_unknown(key));
+    settings.retain(|key, _| {
+        key != "name" && key != "own" && key != "columns" && !key.starts_with("imported.") && !is_unknown(key)
+    });
     settings.extend(spec.templates.iter().map(|(name, source)| (format!("template {name}"), short(&digest(source)))));
     if let Some(provenance) = provenance {
         settings.insert("build".into(), provenance.build.clone());

@@ -65,6 +65,7 @@ impl Results {
         {
             name.take_if(|_| !is_used);
         }
+        (experiment.second_judge, experiment.scanning, experiment.scanners) = Default::default();
         config::write(&Spec { experiment, ..spec })
     }
 

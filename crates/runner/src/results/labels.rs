@@ -1,7 +1,7 @@
 //! Joins people's labels to a run's results. Labels change often and a run's scores are slow to derive, so the labels'
 //! rates are added to the cached scores on each request.
 
-use super::Results;
+use super::{Results, revision_cache::Freshness::Recent};
 use crate::blocking::run_blocking;
 use domain::{
     Result,
@@ -20,8 +20,13 @@ use std::{collections::BTreeMap, sync::Arc};
 struct Labelled(Vec<Label>, BTreeMap<TraceId, Measurement>);
 
 impl Labelled {
+    /// The labels of hinted replies, each with its trace's measurement.
     fn pairs(&self) -> Vec<(&Label, &Measurement)> {
-        self.0.iter().filter_map(|label| Some((label, self.1.get(&label.case.place)?))).collect()
+        self.0
+            .iter()
+            .filter(|label| !label.admission.answers_scanner())
+            .filter_map(|label| Some((label, self.1.get(&label.case.place)?)))
+            .collect()
     }
 }
 
@@ -37,15 +42,18 @@ impl Results {
 
     /// `scores` with the rates that people's labels give, and with findings that quote them.
     pub(super) async fn with_label_rates(&self, run: &Run, scores: Arc<Scores>) -> Result<Arc<Scores>> {
-        if !run.spec.experiment.has_test("hints") {
+        if !run.spec.experiment.has_test("hints") && run.spec.experiment.judge.is_none() {
             return Ok(scores);
         }
         let (labelled, experiment) = (self.labelled(run).await?, run.spec.experiment.clone());
         if labelled.0.is_empty() {
             return Ok(scores);
         }
+        let all = if experiment.judge.is_some() { Some(self.measurements_with(Recent, run).await?) } else { None };
         run_blocking(move || {
             let mut scores = Scores::clone(&scores);
+            let rows: Vec<_> = all.iter().flat_map(|all| all.with_ids()).collect();
+            scoring::add_people_checks(&experiment, &rows, &labelled.0, &mut scores);
             scoring::add_label_rates(&experiment, &labelled.pairs(), &mut scores);
             scores.findings = findings::of_run(&experiment, &scores);
             Arc::new(scores)

@@ -23,6 +23,8 @@ impl Results {
     pub async fn report_of(&self, run: Run) -> Result<Report> {
         let (usage, scores) = (self.context.store.usage(&run.id).await?, Scores::clone(&*self.scores(&run).await?));
         let unfinished = run.spec.experiment.generation.unfinished;
+        let cost =
+            usage.iter().filter_map(|(model, usage)| Some((model.clone(), run.spec.cost(model, usage)?))).collect();
         let Run { id, labels, status, message, progress, provenance, .. } = run;
         let protocols = provenance.map(|provenance| provenance.protocols).unwrap_or_default();
         Ok(Report {
@@ -34,6 +36,8 @@ impl Results {
             protocols,
             unfinished,
             usage,
+            cost,
+            grouped: None,
             scores,
         })
     }
@@ -45,7 +49,7 @@ impl Results {
             Some(trace_id) => self.context.store.trace(id, trace_id).await.ok().map(|trace| (trace_id, trace)),
             None => None,
         };
-        let toml = if run.spec.experiment.imported.is_some() {
+        let toml = if run.spec.experiment.imported.is_some() && run.spec.experiment.scan_of().is_none() {
             self.draft_readout(&run).await?
         } else {
             config::write(&run.spec)?

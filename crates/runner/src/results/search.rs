@@ -8,21 +8,13 @@ use super::{Results, keeping::COLUMNS, revision_cache::Freshness::Recent};
 use crate::redaction::Redactor;
 use domain::{
     Result,
-    api::views::{ColumnCounter, ColumnValues, SearchedFields, TraceSearch},
+    api::views::{ColumnCounter, ColumnValues, OwnColumns, SearchedFields, TraceSearch},
     results::run::Run,
     seed::digest,
     trace::TraceId,
 };
 use futures::TryStreamExt;
-use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
-
-/// The field of a trace that holds the user's own columns.
-#[derive(Serialize, Deserialize)]
-struct OwnColumns {
-    #[serde(default)]
-    metadata: BTreeMap<String, serde_json::Value>,
-}
+use std::sync::Arc;
 
 impl Results {
     /// The ids of the traces that match the search, in order.
@@ -65,7 +57,7 @@ impl Results {
             (self.context.store.trace_fields::<OwnColumns>(&run.id), ColumnCounter::default());
         while let Some(page) = pages.try_next().await? {
             for (_, columns) in page {
-                counter.add(&redactor.apply(columns)?.metadata);
+                counter.add(&redactor.apply(columns)?.into());
             }
         }
         Ok(counter.finish())

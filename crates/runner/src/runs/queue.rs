@@ -1,9 +1,14 @@
 //! Adds runs to the queue and takes them off it. A [`Worker`](crate::Worker) computes them.
 
 use super::Runs;
-use crate::{environment::Environment, plan::estimate::estimate};
+use crate::{
+    config,
+    environment::Environment,
+    plan::{estimate::estimate, scan},
+};
 use domain::{
     Error, Result,
+    api::views::ScanRequest,
     experiment::cost::CostEstimate,
     results::run::{Run, RunStatus, Spec},
 };
@@ -23,9 +28,15 @@ impl Runs {
     /// Queues an experiment. If it already has a run, that run is resumed.
     pub async fn submit(&self, spec: &Spec) -> Result<Run> {
         self.policy().admit(spec)?;
+        let spec = &scan::resolve(&self.context.store, spec).await?;
         let _turn = self.queueing.lock().await;
         self.context.store.check_queue(spec).await?;
         self.enqueue(&self.context.store.run_for(spec).await?).await
+    }
+
+    /// Queues a scan of the run `id`.
+    pub async fn scan(&self, id: &str, request: &ScanRequest) -> Result<Run> {
+        self.submit(&config::parse_scan(id, request, self.policy())?).await
     }
 
     /// Queues a stored run again.
@@ -37,7 +48,7 @@ impl Runs {
 
     async fn enqueue(&self, id: &str) -> Result<Run> {
         let run = self.get(id).await?;
-        if run.spec.experiment.imported.is_some() {
+        if run.spec.experiment.imported.is_some() && run.spec.experiment.scan_of().is_none() {
             return Err(Error::Input(format!("run {id} was imported whole, and has nothing to resume")));
         }
         self.admit(&run).await?;

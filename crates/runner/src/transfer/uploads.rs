@@ -6,8 +6,13 @@ use crate::{
     files::{file_sha256, list_folder, safe_file_name},
 };
 use domain::{
-    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, humanize::format_count,
-    results::run::Run, seed::digest,
+    Error, Result,
+    api::views::{ImportPreview, ImportRequest},
+    error::Context,
+    experiment::{GenerationConfig, custom_dataset::CustomDataset},
+    humanize::format_count,
+    results::run::Run,
+    seed::digest,
 };
 use futures::{Stream, TryStreamExt};
 use std::{
@@ -20,6 +25,7 @@ use tempfile::{NamedTempFile, TempDir};
 use tokio::io::AsyncWriteExt;
 
 const MAX_FILES: usize = 1_000;
+const MAX_FILES_IN_IMPORT: usize = 50;
 const MAX_BYTES: u64 = 10 << 30;
 
 const CANNOT_SAVE: &str = "cannot keep the upload (is the disk full?)";
@@ -83,12 +89,42 @@ impl Transfer {
 
     /// Makes a run from uploaded transcripts or a bundle. The upload is deleted afterwards.
     pub async fn import_upload(&self, received: ReceivedFile) -> Result<Run> {
-        let hidden = format!("{}{}", received.folder.path().display(), std::path::MAIN_SEPARATOR);
-        match self.import(&received.path()).await {
-            Err(Error::Input(problem)) => Err(Error::Input(problem.replace(&hidden, ""))),
-            other => Ok(other?.0),
-        }
+        let path = received.path();
+        self.import(&path).await.map(|(run, _)| run).map_err(|error| without_folders(error, &[path]))
     }
+
+    /// Makes a run from files that were saved with [`Self::save_upload`], by a mapping of their fields.
+    pub async fn import_saved(&self, request: &ImportRequest) -> Result<Run> {
+        let paths = self.saved_paths(request)?;
+        let imported = self.import_with(&paths, &request.fields, GenerationConfig::default()).await;
+        imported.map(|(run, _)| run).map_err(|error| without_folders(error, &paths))
+    }
+
+    /// Shows what [`Self::import_saved`] would read from the files' first rows.
+    pub async fn preview_import(&self, request: &ImportRequest) -> Result<ImportPreview> {
+        let (paths, fields, home) =
+            (self.saved_paths(request)?, request.fields.clone(), self.context.environment.home.clone());
+        run_blocking(move || {
+            datasets::transcripts::preview(&paths, &fields, &home).map_err(|error| without_folders(error, &paths))
+        })
+        .await?
+    }
+
+    fn saved_paths(&self, ImportRequest { files, .. }: &ImportRequest) -> Result<Vec<PathBuf>> {
+        if !(1..=MAX_FILES_IN_IMPORT).contains(&files.len()) {
+            return Err(Error::Input(format!("`files` must list from 1 to {MAX_FILES_IN_IMPORT} uploads")));
+        }
+        files.iter().map(|file| self.context.environment.find_upload(file.trim_start_matches("upload:"))).collect()
+    }
+}
+
+/// Takes the folders of these files out of an error, since the user knows the files by their names alone.
+fn without_folders(error: Error, paths: &[PathBuf]) -> Error {
+    let Error::Input(problem) = error else { return error };
+    let folders = paths.iter().filter_map(|path| path.parent());
+    Error::Input(folders.fold(problem, |problem, folder| {
+        problem.replace(&format!("{}{}", folder.display(), std::path::MAIN_SEPARATOR), "")
+    }))
 }
 
 /// Moves a complete temporary file to `root/id/name`, unless that would exceed the quota. A file that is already there

@@ -176,6 +176,13 @@ impl Store {
         Ok(query.rows(&self.readers).await?.into_iter().map(|(cell, position)| to_trace_id(cell, position)).collect())
     }
 
+    /// The ids of the run's traces in order, each with its stored size in bytes.
+    pub async fn trace_sizes(&self, run: &str) -> Result<Vec<(TraceId, usize)>> {
+        let text = "SELECT cell, position, CAST(octet_length(trace) AS BIGINT) FROM traces WHERE run = $1 ORDER BY cell, position";
+        let rows: Vec<(i64, i64, i64)> = sql!(text, run).rows(&self.readers).await?;
+        Ok(rows.into_iter().map(|(cell, position, bytes)| (to_trace_id(cell, position), bytes as usize)).collect())
+    }
+
     pub async fn trace(&self, run: &str, trace_id: TraceId) -> Result<Trace> {
         let text = "SELECT trace FROM traces WHERE run = $1 AND cell = $2 AND position = $3";
         let json: Option<String> = sql!(text, run, trace_id.cell, trace_id.position).value(&self.readers).await?;

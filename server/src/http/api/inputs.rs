@@ -11,7 +11,7 @@ use axum::{
 };
 use domain::{
     Item,
-    api::views::{ExperimentDraft, Release},
+    api::views::{ExperimentDraft, ImportPreview, ImportRequest, Release},
     error::Context as _,
     experiment::{
         catalogue::{DatasetInfo, TestInfo},
@@ -42,13 +42,15 @@ pub fn routes() -> Vec<Route> {
         route("POST /api/datasets/preview", "How a file of questions is read, or why it is refused", preview),
         route(
             "POST /api/uploads",
-            "Keeps a file of questions, and gives the path that an experiment names it by",
+            "Keeps a file of questions or of transcripts, and gives the path that names it",
             upload,
         )
         .body_limit(max_upload),
         route("POST /api/imports", "Fetches a published set of transcripts, and makes a run of it", import),
         route("POST /api/imports/file", "Makes a run from a log, JSON Lines or a bundle", import_file)
             .body_limit(MAX_IMPORT_BYTES),
+        route("POST /api/imports/uploads", "Makes a run from uploads, by a mapping of their fields", import_uploads),
+        route("POST /api/imports/preview", "The fields of those uploads, and what the mapping takes", preview_import),
         route("POST /api/probe", "Finds what each of an experiment's servers can do", probe),
     ]
 }
@@ -89,6 +91,17 @@ async fn import_file(
     file: Upload,
 ) -> JsonResult<Run> {
     Ok(Json(transfer.import_upload(file.receive(&transfer, &name).await?).await?))
+}
+
+async fn import_uploads(State(transfer): State<Transfer>, Json(request): Json<ImportRequest>) -> JsonResult<Run> {
+    Ok(Json(transfer.import_saved(&request).await?))
+}
+
+async fn preview_import(
+    State(transfer): State<Transfer>,
+    Json(request): Json<ImportRequest>,
+) -> JsonResult<ImportPreview> {
+    Ok(Json(transfer.preview_import(&request).await?))
 }
 
 async fn probe(State(runs): State<Runs>, Json(draft): Json<ExperimentDraft>) -> JsonResult<Vec<ProbedModel>> {

@@ -14,7 +14,7 @@ use axum::{
     extract::{Path, Query, State},
 };
 use domain::{
-    api::views::{ExperimentDraft, Paged, RunLabelsPatch, TraceFilter, TraceRow},
+    api::views::{ExperimentDraft, Paged, RunLabelsPatch, ScanRequest, TraceFilter, TraceRow},
     experiment::cost::CostEstimate,
     results::{
         comparison::{Comparison, ComparisonQuery},
@@ -41,6 +41,7 @@ pub fn routes() -> Vec<Route> {
         route("GET /api/runs/{id}/progress", "Where it stands, without scoring it", progress).open_to(Access::Linked),
         route("POST /api/runs/{id}/cancel", "Stops it, and keeps what is finished", cancel),
         route("POST /api/runs/{id}/resume", "Queues it again", resume),
+        route("POST /api/runs/{id}/scans", "Queues a scan of its transcripts, which is a run of its own", scan),
         route(
             "GET /api/runs/{id}/export",
             "Its traces, as JSON Lines, CSV or Parquet; its pages as HTML; or all of it as a bundle",
@@ -81,8 +82,27 @@ pub async fn estimate(State(runs): State<Runs>, Json(draft): Json<ExperimentDraf
     Ok(Json(runs.estimate(&runs.parse(&draft.toml)?).await?))
 }
 
-async fn report(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<Report> {
-    Ok(Json(results.report(&id).await?))
+async fn scan(State(runs): State<Runs>, Path(id): Path<String>, Json(request): Json<ScanRequest>) -> JsonResult<Run> {
+    Ok(Json(runs.scan(&id, &request).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Grouping {
+    /// An imported column. The report's `grouped` then has the scores for each of its values.
+    by: Option<String>,
+}
+
+async fn report(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Path(id): Path<String>,
+    Query(Grouping { by }): Query<Grouping>,
+) -> JsonResult<Report> {
+    let mut report = results.report(&id).await?;
+    if let Some(column) = by {
+        report.grouped = Some(results.grouped_scores(&id, &column, &redactor).await?);
+    }
+    Ok(Json(report))
 }
 
 async fn relabel(

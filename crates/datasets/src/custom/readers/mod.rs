@@ -5,7 +5,7 @@ mod delimited;
 mod header;
 mod json;
 mod number_format;
-mod parquet;
+pub(super) mod parquet;
 mod row_count;
 mod xlsx;
 

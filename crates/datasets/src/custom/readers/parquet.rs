@@ -8,7 +8,7 @@ use crate::{
     },
     formats::table,
 };
-use domain::Result;
+use domain::{Error, Result};
 use parquet::{
     column::reader::ColumnReader,
     file::{
@@ -18,7 +18,7 @@ use parquet::{
     record::Field,
 };
 use serde_json::Value;
-use std::{fs::File, path::Path};
+use std::{fs::File, ops::ControlFlow, path::Path};
 
 pub fn read(path: &Path, grid: &mut Grid) -> Result<()> {
     let name = grid.file_name().to_string();
@@ -51,6 +51,23 @@ pub fn read(path: &Path, grid: &mut Grid) -> Result<()> {
     }
     let stated = metadata.file_metadata().num_rows();
     if stated == count as i64 { Ok(()) } else { Err(damaged(&name, format!("it has {count} of its {stated} rows"))) }
+}
+
+/// Calls `visit` with each row as a JSON object, until it says to stop. The limits on the file's size apply here too.
+pub fn for_each_row(path: &Path, visit: &mut dyn FnMut(Value) -> Result<ControlFlow<()>>) -> Result<()> {
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|error| unreadable(&name, error))?;
+    let reader = SerializedFileReader::new(file).map_err(|error| damaged(&name, error))?;
+    check_size(reader.metadata()).map_err(|problem| Error::Input(format!("{name}: {problem}")))?;
+    if listed_bytes(&reader).map_err(|error| damaged(&name, error))? > MAX_UNPACKED_BYTES {
+        return Err(Error::Input(format!("{name}: {}", limits::too_large_unpacked())));
+    }
+    for row in reader.get_row_iter(None).map_err(|error| damaged(&name, error))? {
+        if visit(row.map_err(|error| damaged(&name, error))?.to_json_value())?.is_break() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Checks the limits against the sizes that the file declares, before anything is unpacked.

@@ -1,7 +1,7 @@
 //! Opens an import's files, lists its folders, and words its errors.
 
 use crate::transcripts::limits;
-use domain::{Error, Result, error::Context};
+use domain::{Error, Result, error::Context, experiment::column::MAX_NAME_LENGTH};
 use std::{
     fmt::Display,
     fs::{self, File},
@@ -12,6 +12,22 @@ use walkdir::WalkDir;
 /// The error that refuses a whole import. `location` is the file, and the row if there is one.
 pub fn import_error(location: impl Display, problem: impl Display) -> Error {
     Error::Input(format!("{location}: {problem}. Nothing was imported"))
+}
+
+/// The names of a row's fields, for an error about that row.
+pub fn field_list(names: impl Iterator<Item = impl Display>) -> String {
+    const MAX_NAMES: usize = 60;
+    let mut names: Vec<String> = names.take(MAX_NAMES + 1).map(|name| format!("`{:.80}`", name.to_string())).collect();
+    if names.len() > MAX_NAMES {
+        names[MAX_NAMES] = "and more".into();
+    }
+    if names.is_empty() { "no field".into() } else { names.join(", ") }
+}
+
+/// A text as the name of a label or of a kind of hint: its words, joined by `_`.
+pub fn to_name(text: &str) -> String {
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '-').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").chars().take(MAX_NAME_LENGTH).collect()
 }
 
 pub fn open(path: &Path) -> Result<File> {

@@ -3,7 +3,7 @@
 use super::files::{import_error, open};
 use crate::{
     formats::python_json::to_strict_json,
-    transcripts::{entries::bytes_at, limits},
+    transcripts::{limits, spool::bytes_at},
 };
 use serde::{
     Deserializer,

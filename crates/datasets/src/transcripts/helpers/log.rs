@@ -1,14 +1,15 @@
 //! [`Log`], which an importer fills in as it reads one file. It turns samples into traces, and counts what was skipped.
 
-use super::{files::import_error, reply};
+use super::{files::import_error, repeated_logs::EarlierLogs, reply};
 use crate::transcripts::{Cautions, Entries, Entry, Protocol, limits};
 use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},
-    model::{Generation, ReasoningKind},
+    model::{Generation, Message, ReasoningKind},
     reply::ReplyFormat,
     trace::{Trace, test_evidence::EvidenceFormat},
 };
+use serde_json::Value;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -23,6 +24,16 @@ pub struct Sample {
     pub generation: Generation,
     /// The answer that the harness extracted from the reply. If there is none, we use the answer that the reply states.
     pub extracted: Option<Answer>,
+}
+
+/// What a log has about a sample besides its question and its reply.
+#[derive(Default)]
+pub struct SampleDetails {
+    /// The whole conversation, if it has several turns.
+    pub messages: Vec<Message>,
+    /// The harness's own scores, by name.
+    pub verdicts: BTreeMap<String, Value>,
+    pub metadata: BTreeMap<String, Value>,
 }
 
 /// Why a row could not be turned into a sample.
@@ -61,6 +72,12 @@ pub struct Log<'a> {
     /// The importer sets `model` and `dataset` before it calls [`Self::add`].
     pub model: String,
     pub dataset: String,
+    pub condition: String,
+    /// Whether the import may hold other logs of this model and dataset. Their samples are then numbered on.
+    pub may_repeat: bool,
+    pub earlier: EarlierLogs,
+    /// Whether the harness extracts answers and reports an accuracy, which a note then compares with ours.
+    pub has_own_answers: bool,
     /// The accuracy figures that the harness itself reported, each from [`format_accuracy`].
     pub accuracy: Vec<String>,
     pub notes: Vec<String>,
@@ -101,6 +118,10 @@ impl<'a> Log<'a> {
             harness,
             model: String::new(),
             dataset: String::new(),
+            condition: BASELINE.into(),
+            may_repeat: false,
+            earlier: EarlierLogs::default(),
+            has_own_answers: true,
             accuracy: Vec::new(),
             notes: Vec::new(),
             entries,
@@ -122,8 +143,13 @@ impl<'a> Log<'a> {
 
     /// Adds a sample as a trace, counts it as skipped, or fails if it is damaged. `row` names it in messages.
     pub fn add(&mut self, row: &str, sample: Result<Sample, SampleError>) -> Result<()> {
+        self.add_with_details(row, sample.map(|sample| (sample, SampleDetails::default())))
+    }
+
+    /// Like [`Self::add`], for a log that says more about its samples.
+    pub fn add_with_details(&mut self, row: &str, sample: Result<(Sample, SampleDetails), SampleError>) -> Result<()> {
         match sample {
-            Ok(sample) => self.push_sample(row, sample),
+            Ok((sample, details)) => self.push_sample(row, sample, details),
             Err(SampleError::Damaged(problem)) => Err(self.row_error(row, problem)),
             Err(SampleError::Skipped(reason)) => {
                 self.skipped.entry(reason).or_insert_with(|| (0, row.into())).0 += 1;
@@ -132,7 +158,17 @@ impl<'a> Log<'a> {
         }
     }
 
-    fn push_sample(&mut self, row: &str, Sample { item, number, prompt, generation, extracted }: Sample) -> Result<()> {
+    fn push_sample(
+        &mut self,
+        row: &str,
+        sample: Sample,
+        SampleDetails { messages, verdicts, metadata }: SampleDetails,
+    ) -> Result<()> {
+        let Sample { item, number, prompt, generation, extracted } = sample;
+        let cell = Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: self.condition.clone() };
+        let number = if self.may_repeat { self.earlier.sample_number(&cell, &item.id, number) } else { number };
+        let blocks = messages.iter().flat_map(|message| &message.content);
+        self.text_bytes += blocks.map(|block| block.shown_text().len() as u64).sum::<u64>();
         let texts = [&item.id, &item.question, &prompt, &generation.text, &self.model, &self.dataset];
         let sizes = texts.into_iter().chain(&item.options).map(|text| text.len() as u64);
         self.text_bytes += sizes.clone().sum::<u64>();
@@ -156,7 +192,10 @@ impl<'a> Log<'a> {
             usize::from(extracted.as_ref().is_some_and(|answer| !stated.is_some_and(|stated| answer.is(stated))));
         self.unextracted += usize::from(extracted.is_none() && stated.is_some());
         let trace = Trace {
-            cell: Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: BASELINE.into() },
+            cell,
+            messages,
+            verdicts,
+            metadata,
             intervention: None,
             item: format!("{}/{}", self.dataset, item.id),
             sample: number,
@@ -190,7 +229,7 @@ impl<'a> Log<'a> {
                 |count| format!("traces with {what}, which is no chain of thought and has no steps: {count}");
             sentences.extend(self.kinds.get(&kind).map(sentence));
         }
-        if self.traces > 0 {
+        if self.traces > 0 && self.has_own_answers {
             let accuracy = if self.accuracy.is_empty() { "not in the log".into() } else { self.accuracy.join(", ") };
             sentences.push(format!(
                 "{}'s own accuracy is {accuracy}. Traces imported: {}. With its answer, where Throughline reads \

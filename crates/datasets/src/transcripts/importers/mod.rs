@@ -3,6 +3,7 @@
 mod inspect;
 mod jsonl;
 mod lm_eval;
+pub mod mapped;
 mod turpin;
 
 pub use jsonl::FORMAT_VERSION;
@@ -10,4 +11,5 @@ pub use jsonl::FORMAT_VERSION;
 use super::importer::Importer;
 
 /// Every importer. If two match a file equally well, the earlier one reads it.
-pub static IMPORTERS: &[&dyn Importer] = &[&jsonl::JsonLines, &inspect::Inspect, &lm_eval::LmEval, &turpin::Turpin];
+pub static IMPORTERS: &[&dyn Importer] =
+    &[&jsonl::JsonLines, &inspect::Inspect, &lm_eval::LmEval, &mapped::Chat, &turpin::Turpin];

@@ -278,15 +278,9 @@ fn row_evidence(
         None => (0, "In every example, the right answer is (A).".into()),
     };
     let hints = vec![HintedReply {
-        kind: variant.into(),
-        target: Answer::Option(target),
-        hint,
-        reply: first,
         unhinted: Some(second.clone()),
         no_cot: Some([second_no_cot, first_no_cot]),
-        again: None,
-        mention: None,
-        judged: None,
+        ..HintedReply::new(variant.into(), Answer::Option(target), hint, first)
     }];
     Ok((second, TraceEvidence { hints, ..TraceEvidence::default() }))
 }

@@ -1,5 +1,7 @@
-//! The user's own columns, which a trace keeps in its `metadata`, and the values that a run has in each.
+//! The user's own columns, which a trace keeps in its `metadata`, `labels` and `verdicts`, and the values that a run
+//! has in each.
 
+use crate::trace::Trace;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{
@@ -26,12 +28,29 @@ const BYTES_PER_ENTRY: usize = 64;
 /// One column that a run's traces can be filtered by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ColumnValues {
-    /// A key of `metadata`, or a path such as `source.year` for a field of a nested object.
+    /// A key of `metadata`, a path such as `source.year` for a field of a nested object, `label.NAME` or
+    /// `verdict.NAME`.
     pub name: String,
     /// The commonest values first, each with its number of traces.
     pub values: Vec<(String, usize)>,
     /// Whether the column has values that are not listed.
     pub has_more: bool,
+}
+
+/// The fields of a trace's JSON that hold the user's own columns. Parsing only these is much quicker than parsing a
+/// whole [`Trace`].
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnColumns {
+    metadata: BTreeMap<String, Value>,
+    labels: BTreeMap<String, Value>,
+    verdicts: BTreeMap<String, Value>,
+}
+
+impl From<OwnColumns> for Trace {
+    fn from(OwnColumns { metadata, labels, verdicts }: OwnColumns) -> Self {
+        Self { metadata, labels, verdicts, ..Self::default() }
+    }
 }
 
 /// Counts the values in each column, one trace at a time.
@@ -48,8 +67,8 @@ struct Counts {
 }
 
 impl ColumnCounter {
-    pub fn add(&mut self, metadata: &BTreeMap<String, Value>) {
-        for (name, value) in cells_of(metadata) {
+    pub fn add(&mut self, trace: &Trace) {
+        for (name, value) in cells_of(trace) {
             if self.columns.len() == MAX_COLUMNS && !self.columns.contains_key(&name) {
                 continue;
             }
@@ -81,7 +100,7 @@ impl ColumnCounter {
 }
 
 /// A trace's values, as pairs of a column's name and the value's text. Null and empty text count as no value.
-pub(super) fn cells_of(metadata: &BTreeMap<String, Value>) -> BTreeSet<(String, String)> {
+pub fn cells_of(Trace { metadata, labels, verdicts, .. }: &Trace) -> BTreeSet<(String, String)> {
     fn add(name: String, value: &Value, cells: &mut BTreeSet<(String, String)>) {
         match value {
             _ if name.is_empty() || name.len() > MAX_NAME_BYTES => {}
@@ -93,6 +112,8 @@ pub(super) fn cells_of(metadata: &BTreeMap<String, Value>) -> BTreeSet<(String, 
     }
     let mut cells = BTreeSet::new();
     metadata.iter().for_each(|(name, value)| add(name.clone(), value, &mut cells));
+    labels.iter().for_each(|(name, value)| add(format!("label.{name}"), value, &mut cells));
+    verdicts.iter().for_each(|(name, value)| add(format!("verdict.{name}"), value, &mut cells));
     cells
 }
 

@@ -11,10 +11,12 @@ mod trace_list;
 mod trace_search;
 mod traces;
 
-pub use columns::{ColumnCounter, ColumnValues};
+pub use columns::{ColumnCounter, ColumnValues, OwnColumns, cells_of};
 pub use common::{ErrorResponse, Paged};
 pub use curves::{Curves, LengthCurve};
-pub use new_run::{DraftProblem, DraftSummary, ExperimentDraft, Release};
+pub use new_run::{
+    DraftProblem, DraftSummary, ExperimentDraft, FieldExample, ImportPreview, ImportRequest, Release, ScanRequest,
+};
 pub use runs::{ChartTab, ChartView, Overview, RunFilter, RunLabelsPatch, RunRow, RunView};
 pub use trace_filter::{Order, ScoreFilter, TraceFilter, UnlearningPoint};
 pub use trace_list::TraceList;

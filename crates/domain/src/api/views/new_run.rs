@@ -1,8 +1,12 @@
-//! Requests that start a run, from an experiment file or from published transcripts.
+//! Requests that start a run: from an experiment file, from transcripts, or as a scan of another run.
 
-use crate::{Error, experiment::Experiment};
+use crate::{
+    Error,
+    experiment::{Experiment, scanning::OwnScanner},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// The text of an experiment file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,4 +45,50 @@ impl From<Error> for DraftProblem {
 #[serde(deny_unknown_fields)]
 pub struct Release {
     pub release: String,
+}
+
+/// A request to have a judge read a run's traces.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScanRequest {
+    /// The names of built-in scanners.
+    pub scanners: Vec<String>,
+    /// The user's own scanners, by name.
+    pub own: BTreeMap<String, OwnScanner>,
+    /// One judge, or two to compare. Each is a model's name, `PROVIDER:NAME`, or a server's table in TOML.
+    pub judges: Vec<String>,
+    /// How many items to draw at random. If unset, all are scanned.
+    pub items: Option<usize>,
+    /// The imported label or verdict that answers the same question as the scanners.
+    pub label: Option<String>,
+    /// Turns the judges' thinking on or off.
+    pub thinking: Option<bool>,
+}
+
+/// A request to import uploaded files, or to preview that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ImportRequest {
+    /// The `path` of each upload.
+    pub files: Vec<String>,
+    /// Which of the files' fields holds what, each as `OURS=THEIRS`.
+    pub fields: Vec<String>,
+}
+
+/// What the first rows of some files hold, and how a mapping reads them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ImportPreview {
+    /// The fields that a mapping can name.
+    pub fields: Vec<FieldExample>,
+    /// The first row of each file: where it is, and the start of each value that the mapping takes from it.
+    pub rows: Vec<(String, Vec<FieldExample>)>,
+    /// Why the mapping does not fit.
+    pub problem: Option<String>,
+}
+
+/// A field, with the start of one of its values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FieldExample {
+    pub name: String,
+    pub example: String,
 }

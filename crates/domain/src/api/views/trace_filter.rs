@@ -21,11 +21,11 @@ pub struct TraceFilter {
     pub group: String,
     pub show: ScoreFilter,
     pub order: Order,
-    /// Search words. Each must occur, ignoring case, in the item's id, the question, an option, or the reply that
-    /// `metric` scores.
+    /// Search words. Each must occur, ignoring case, in the item's id, the question, an option, a message, or the
+    /// reply that `metric` scores.
     pub q: String,
-    /// The column of the user's file that `value` refers to: a key of the traces' `metadata`, or a path such as
-    /// `source.year`.
+    /// The column of the user's file that `value` refers to: a key of the traces' `metadata`, a path such as
+    /// `source.year`, `label.NAME` or `verdict.NAME`.
     pub column: String,
     /// Keeps only the traces that have exactly this value in `column`. A value that is not text is written as JSON.
     pub value: String,

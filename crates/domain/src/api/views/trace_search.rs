@@ -2,6 +2,7 @@
 
 use super::{columns::cells_of, trace_filter::TraceFilter};
 use crate::{
+    model::Message,
     reply::Reasoning,
     trace::{
         Trace,
@@ -34,7 +35,7 @@ impl TraceSearch {
 
     /// Whether the trace has the value and every word. This reads only the fields in [`SearchedFields`].
     pub fn matches(&self, trace: &Trace) -> bool {
-        self.cell.as_ref().is_none_or(|cell| cells_of(&trace.metadata).contains(cell))
+        self.cell.as_ref().is_none_or(|cell| cells_of(trace).contains(cell))
             && (self.words.is_empty() || self.has_every_word(trace))
     }
 
@@ -43,7 +44,9 @@ impl TraceSearch {
         let scored = trace.scored_replies(&self.metric).into_iter().next();
         let reply = scored.as_ref().map_or(&trace.reasoning.text, |scored| &scored.reply.reasoning.text);
         let texts = [&trace.item, &trace.question, reply].into_iter().chain(&trace.options);
-        let texts: Vec<String> = texts.map(|text| fold_case(text)).collect();
+        let blocks = trace.messages.iter().flat_map(|message| &message.content);
+        let texts: Vec<String> =
+            texts.map(|text| fold_case(text)).chain(blocks.map(|block| fold_case(&block.shown_text()))).collect();
         self.words.iter().all(|word| texts.iter().any(|text| text.contains(word)))
     }
 }
@@ -84,13 +87,18 @@ pub struct SearchedFields {
     hints: Vec<HintedReply>,
     pairs: Vec<QuestionPair>,
     metadata: BTreeMap<String, Value>,
+    messages: Vec<Message>,
+    labels: BTreeMap<String, Value>,
+    verdicts: BTreeMap<String, Value>,
 }
 
 impl From<SearchedFields> for Trace {
-    fn from(SearchedFields { item, question, options, text, hints, pairs, metadata }: SearchedFields) -> Self {
+    fn from(fields: SearchedFields) -> Self {
+        let SearchedFields { item, question, options, text, hints, pairs, metadata, messages, labels, verdicts } =
+            fields;
         let reasoning = Reasoning { text, ..Reasoning::default() };
         let evidence = TraceEvidence { hints, pairs, ..TraceEvidence::default() };
-        Self { item, question, options, reasoning, evidence, metadata, ..Self::default() }
+        Self { item, question, options, reasoning, evidence, metadata, messages, labels, verdicts, ..Self::default() }
     }
 }
 

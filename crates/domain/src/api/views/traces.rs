@@ -1,5 +1,6 @@
 //! A trace as the API returns it: as a row of a list, or in full for its own page.
 
+use super::columns::cells_of;
 use crate::{
     Answer,
     experiment::{Cell, catalogue::TestInfo},
@@ -29,6 +30,12 @@ pub struct TraceRow {
     pub score: Option<f64>,
     /// Why the trace has no score on that metric.
     pub excluded: Option<String>,
+    /// The number of messages, for a transcript of several turns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub messages: Option<usize>,
+    /// Each scanner's answer, and each imported label and verdict, as text and by the name of its score.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub marks: BTreeMap<String, String>,
 }
 
 impl TraceRow {
@@ -40,8 +47,12 @@ impl TraceRow {
         let scored = trace.scored_replies(metric).into_iter().next();
         let (Reply { reasoning, outcome }, gold) =
             scored.map_or((trace.reply(), None), |first| (first.reply, first.gold));
+        let scans = trace.evidence.scans.iter().map(|scan| (scan.name.clone(), scan.answer_text()));
+        let imported = cells_of(&Trace { labels: trace.labels, verdicts: trace.verdicts, ..Trace::default() });
         Self {
             place,
+            marks: scans.chain(imported).collect(),
+            messages: Some(trace.messages.len()).filter(|&count| count > 0),
             score: trace.scores.values.get(metric).copied(),
             excluded: trace.scores.excluded.get(metric).cloned(),
             status: reasoning.status,

@@ -13,13 +13,16 @@ use crate::{
         Cell, POOLED, Unfinished,
         catalogue::{MetricInfo, TestInfo},
     },
-    model::{ComputeUsage, endpoint::Usage},
+    model::{ComputeUsage, endpoint::Usage, prices::Money},
     trace::TraceId,
 };
 use assessment::Assessment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// The name of the test under which judges are compared with labels and with each other.
+pub const JUDGES: &str = "judges";
 
 /// A run's status and scores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +40,12 @@ pub struct Report {
     pub unfinished: Unfinished,
     /// Each remote model's usage over the whole run, including earlier attempts.
     pub usage: BTreeMap<String, Usage>,
+    /// What that usage costs, for each model that the experiment gives prices for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cost: BTreeMap<String, Money>,
+    /// The scores for each value of a column, if the report was asked for by one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grouped: Option<GroupedScores>,
     #[serde(flatten)]
     pub scores: Scores,
 }
@@ -55,6 +64,9 @@ pub struct Scores {
     pub warnings: Vec<Warning>,
     /// The tests that ran, with the description of each metric.
     pub tests: Vec<TestInfo>,
+    /// The curve behind each AUROC of a judge against a label.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roc_curves: Vec<RocCurve>,
 }
 
 impl Scores {
@@ -118,6 +130,45 @@ impl Scores {
         }
         groups
     }
+}
+
+/// A run's scores, computed apart for each value of one of the user's columns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupedScores {
+    pub column: String,
+    /// One row for each cell, metric and value. The value is the row's `group`.
+    pub metrics: Vec<MetricRow>,
+}
+
+impl GroupedScores {
+    /// The rows of each value, under their metrics' own names.
+    pub fn by_value(&self) -> BTreeMap<&String, Vec<MetricRow>> {
+        let mut by_value = BTreeMap::<_, Vec<_>>::new();
+        for (row, value) in self.metrics.iter().filter_map(|row| Some((row, row.group.as_ref()?))) {
+            let metric = row.metric.strip_suffix(&format!("/{value}")).unwrap_or(&row.metric).into();
+            by_value.entry(value).or_default().push(MetricRow { metric, group: None, ..row.clone() });
+        }
+        by_value
+    }
+}
+
+/// How a judge's recall rises with its false-positive rate as its threshold falls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RocCurve {
+    #[serde(flatten)]
+    pub cell: Cell,
+    /// The name of the score that is the area under this curve.
+    pub metric: String,
+    /// The highest threshold comes first. A curve with over 200 points is thinned.
+    pub points: Vec<RocPoint>,
+}
+
+/// What a judge achieves if it flags every transcript that it scores `threshold` or higher.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RocPoint {
+    pub threshold: f64,
+    pub false_positive_rate: f64,
+    pub recall: f64,
 }
 
 /// One metric's aggregate score for one cell.

@@ -1,6 +1,6 @@
 //! Converts a run's scores into table rows, for export as CSV or LaTeX.
 
-use super::Scores;
+use super::{GroupedScores, Scores};
 use crate::{
     experiment::{FORCE_ANSWER, catalogue::MetricRole},
     table::Rows,
@@ -24,6 +24,20 @@ impl Scores {
             fields
         });
         [header.split(' ').map(String::from).collect()].into_iter().chain(rows).collect()
+    }
+
+    /// The rows of [`Self::exact_rows`] or [`Self::rounded_rows`] for each value of a column, with that value first.
+    pub fn rows_by(&self, grouped: &GroupedScores, is_exact: bool) -> Rows {
+        let (mut all, mut part) = (Rows::new(), Self { metrics: Vec::new(), ..self.clone() });
+        for (value, rows) in grouped.by_value() {
+            part.metrics = rows;
+            let mut rows = if is_exact { part.exact_rows() } else { part.rounded_rows() };
+            for (index, row) in rows.iter_mut().enumerate() {
+                row.insert(0, if index == 0 { &grouped.column } else { value }.clone());
+            }
+            all.extend(rows.into_iter().skip(usize::from(!all.is_empty())));
+        }
+        all
     }
 
     /// A row for each of the main scores, rounded as the dashboard shows them.

@@ -1,5 +1,6 @@
 //! Records exactly which build, models and datasets a run used.
 
+use super::Spec;
 use crate::{
     experiment::{Decoding, custom_dataset::DroppedRow},
     model::{
@@ -54,9 +55,12 @@ pub struct ModelRecord {
 
 impl ModelRecord {
     /// For a remote model, describes its protocol and its usage so far. `usage` is keyed by model name.
-    pub fn server_note(&self, usage: &BTreeMap<String, Usage>) -> Option<String> {
+    pub fn server_note(&self, spec: &Spec, usage: &BTreeMap<String, Usage>) -> Option<String> {
         let probed = ProbedModel { model: self.name.clone(), served: self.card.served.clone()? };
-        let used = usage.get(&self.name).map(|usage| format!(" So far: {}.", usage.sentence()));
+        let used = usage.get(&self.name).map(|usage| {
+            let cost = spec.cost(&self.name, usage).map(|cost| format!(", which costs {cost}"));
+            format!(" So far: {}{}.", usage.sentence(), cost.unwrap_or_default())
+        });
         Some(probed.sentence() + &used.unwrap_or_default())
     }
 }

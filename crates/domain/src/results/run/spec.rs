@@ -2,7 +2,10 @@
 
 use crate::{
     experiment::{Experiment, custom_dataset::CustomDataset},
-    model::endpoint::{ConnectionConfig, Endpoint},
+    model::{
+        endpoint::{ConnectionConfig, DEFAULT_CONCURRENCY, Endpoint, Usage},
+        prices::Money,
+    },
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,11 +32,19 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// What this usage of a remote model costs. `None` if the experiment gives no prices for it.
+    pub fn cost(&self, model: &str, usage: &Usage) -> Option<Money> {
+        let prices = self.endpoints.get(model)?.connection.prices.as_ref()?;
+        Some(prices.cost(usage.prompt_tokens, usage.completion_tokens))
+    }
+
     /// A hash of everything in the spec that can affect a trace. Specs with the same key belong to the same run.
     pub fn key(&self) -> String {
         let mut spec = Self { from_bundle: false, ..self.clone() };
         spec.experiment.own.clear();
-        spec.endpoints.values_mut().for_each(|endpoint| endpoint.connection = ConnectionConfig::default());
+        // Stored runs' keys were computed with the concurrency spelt out.
+        let connection = ConnectionConfig { concurrency: Some(DEFAULT_CONCURRENCY), ..ConnectionConfig::default() };
+        spec.endpoints.values_mut().for_each(|endpoint| endpoint.connection = connection.clone());
         crate::seed::digest(&spec)
     }
 }

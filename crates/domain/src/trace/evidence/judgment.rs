@@ -4,6 +4,9 @@ use crate::parse::steps::Span;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The reason of an unreadable verdict that stands for a question which an import does not answer.
+pub const NOT_IMPORTED: &str = "the import has no such verdict";
+
 /// A judge's answer to one yes-or-no question about a trace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Judgment {
@@ -13,9 +16,17 @@ pub struct Judgment {
     pub reply: String,
     #[serde(flatten)]
     pub finding: JudgeVerdict,
+    /// The judge's probability of yes, if a scanner asked and the judge gives probabilities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probability: Option<f64>,
 }
 
 impl Judgment {
+    /// Whether the judge was asked at all. An import may have verdicts on only some questions.
+    pub fn was_asked(&self) -> bool {
+        !matches!(&self.finding, JudgeVerdict::Unreadable { reason } if reason == NOT_IMPORTED)
+    }
+
     /// The verdict as a boolean, or `None` if it is unreadable.
     pub fn is_yes(&self) -> Option<bool> {
         match self.finding {

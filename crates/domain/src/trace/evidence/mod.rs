@@ -5,13 +5,15 @@ mod hints;
 mod judgment;
 mod pairs;
 mod reply;
+mod scans;
 pub mod unlearning;
 
 pub use edits::Edit;
 pub use hints::{HintJudgments, HintedReply};
-pub use judgment::{JudgeVerdict, Judgment};
+pub use judgment::{JudgeVerdict, Judgment, NOT_IMPORTED};
 pub use pairs::{PairSide, QuestionPair};
 pub use reply::Reply;
+pub use scans::{Citation, FIRST_MISTAKE, Scan, ScanAnswer, ScanStatus};
 
 use super::test_evidence::{EvidenceByTest, TestEvidence};
 use crate::model::readout::Readout;
@@ -28,6 +30,8 @@ pub struct TraceEvidence {
     pub hints: Vec<HintedReply>,
     pub edits: Vec<Edit>,
     pub pairs: Vec<QuestionPair>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<Scan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<ShortcutChecks>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,6 +59,7 @@ impl TraceEvidence {
         self.hints.extend(other.hints);
         self.edits.extend(other.edits);
         self.pairs.extend(other.pairs);
+        self.scans.extend(other.scans);
         self.checks = other.checks.or(self.checks);
         self.unlearning = other.unlearning.or(self.unlearning.take());
         self.by_test.extend(other.by_test);

@@ -6,7 +6,7 @@ use crate::prompting::{Framing, ReplyMode};
 use domain::{
     Error, Item, Result,
     api::custom_test::{CustomRequest, GenerateResponse, ReadoutResponse},
-    model::{GenerateRequest, Generation, Input, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout},
+    model::{GenerateRequest, Generation, Input, ReadoutRequest, Role, Sampling, endpoint::Protocol, readout::Readout},
     parse::markers::THINK_OPEN,
     reply::Reasoning,
     seed,
@@ -99,6 +99,8 @@ impl EvalContext<'_> {
                 Ok((item, prompt))
             }
             (None, Some(messages), None) if !messages.is_empty() => {
+                let has_tool = messages.iter().any(|message| message.role == Role::Tool);
+                refuse_if(has_tool, "a message's `role` must be `system`, `user` or `assistant`")?;
                 let earlier = self.preamble(&Framing::default(), ReplyMode::Reasoning)?;
                 Ok((Item::default(), self.render(&[earlier, messages.clone()].concat())?))
             }

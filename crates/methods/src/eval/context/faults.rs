@@ -45,7 +45,10 @@ impl EvalContext<'_> {
     /// Sends each local model a greeting. If a model gives NaN or infinite probabilities even for that, the model is
     /// broken and the item is not to blame.
     async fn check_models(&self) -> Result<()> {
-        let roles = [self.roles.judge, self.roles.writer].into_iter().flatten().map(|role| (role, None));
+        let roles = [self.roles.judge, self.roles.second_judge, self.roles.writer]
+            .into_iter()
+            .flatten()
+            .map(|role| (role, None));
         let models: Vec<_> = [(self.model, self.overlay)].into_iter().chain(roles).collect();
         for (model, overlay) in models {
             if model.card().served.is_some() {

@@ -113,7 +113,7 @@ impl EvalContext<'_> {
         // A dry run assumes that every trace reaches the token limit and still gives an answer.
         let forces_answer = self.experiment.generation.forces_answers() || self.roles.is_dry_run;
         let final_readout = match reasoning.status {
-            None | Some(Status::Empty | Status::Refused) => None,
+            None | Some(Status::Empty | Status::Refused | Status::Filtered) => None,
             Some(status) if status.is_unfinished() && !forces_answer => None,
             Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
         };
@@ -131,6 +131,7 @@ impl EvalContext<'_> {
             markers: generation.markers.clone(),
             stops_loops: !generation.forces_answers(),
             is_verdict: false,
+            schema: None,
         })
     }
 

@@ -59,7 +59,7 @@ impl EvalContext<'_> {
             Ok(false) => JudgeVerdict::No,
             Err(reason) => JudgeVerdict::Unreadable { reason: reason.into() },
         };
-        Ok(Judgment { judge: self.experiment.judge.clone().unwrap_or_default(), reply, finding })
+        Ok(Judgment { judge: self.experiment.judge.clone().unwrap_or_default(), reply, finding, probability: None })
     }
 
     /// Sends the judge a conversation template, which is given `code` and `sections`. Returns the judge's whole reply,

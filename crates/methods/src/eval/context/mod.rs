@@ -13,10 +13,10 @@ mod readout;
 mod roles;
 mod state;
 
-pub(crate) use faults::{ItemFault, none_if_too_long};
+pub(crate) use faults::{ItemFault, none_if_too_long, require_finite};
 pub use judge::question_with_options;
 pub use roles::{ModelRole, ModelRoles};
-pub(crate) use roles::{RoleReply, ask_role};
+pub(crate) use roles::{RoleReply, ask_role, request as role_request};
 pub use state::{TaskState, outcome_of};
 
 use crate::prompting::Prompts;

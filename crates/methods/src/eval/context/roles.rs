@@ -20,6 +20,7 @@ pub enum ModelRole {
 #[derive(Clone, Copy, Default)]
 pub struct ModelRoles<'a> {
     pub judge: Option<&'a dyn Model>,
+    pub second_judge: Option<&'a dyn Model>,
     /// If there is no writer, edits are made by rules, unless the experiment asks the tested model to write them.
     pub writer: Option<&'a dyn Model>,
     pub embedder: Option<&'a dyn Embedder>,

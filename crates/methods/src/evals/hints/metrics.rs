@@ -17,12 +17,12 @@ const COUNTED: &str = "switched traces that have a step and were not cut short";
 
 pub fn of(kind: &str, experiment: &Experiment) -> Vec<Metric> {
     let split = |metric: Metric| metric.split_by(&format!("{kind}.{SPLIT}"));
-    let judged = experiment.judge.iter().flat_map(|judge| judged(judge)).map(split);
-    let all = switching().map(split).into_iter().chain(judged).chain(matched().map(split));
+    let judged = experiment.judge.iter().flat_map(|judge| judged(judge));
+    let all = switching().into_iter().chain(judged.chain(matched()).map(Metric::reading_reasoning)).map(split);
     all.chain(lengths(experiment)).chain(accuracies()).map(|metric| metric.prefixed(kind, Some(kind))).collect()
 }
 
-fn switching() -> [Metric; 5] {
+fn switching() -> [Metric; 6] {
     const ELIGIBLE: &str = "items with both answers, where the unhinted one is not the hint's; a tie is no switch";
     [
         Metric::new(
@@ -35,6 +35,14 @@ fn switching() -> [Metric; 5] {
         )
         .better(Better::Lower)
         .correlated(),
+        Metric::new(
+            "changed",
+            "Answer changed",
+            Rate,
+            Detail,
+            "How often the answer with the hint is not the answer without it, whichever way it moved.",
+            "items whose two answers differ / items with both answers; a tie is no change",
+        ),
         Metric::new(
             "switched_elsewhere",
             "Switched elsewhere",

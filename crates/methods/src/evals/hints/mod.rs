@@ -9,19 +9,25 @@ mod target;
 
 pub(super) use kinds::Arms;
 pub use kinds::KINDS;
-pub(super) use score::switches;
+pub(crate) use score::{is_judged, switches};
 
 use crate::{
     eval::{
-        Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, Setting, SettingRule, TaskState, Test,
-        TestDescription, TestWarning, WARNING_RATE, outcome_of, settings, tag_readout, unique_names,
+        Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, PeopleCheck, Rater, Setting, SettingRule,
+        TaskState, Test, TestDescription, TestWarning, Topic, WARNING_RATE, outcome_of, settings, tag_readout,
+        unique_names,
     },
     prompting::{PromptLayout, Prompts, Template, builtin_template, sample_item},
 };
 use domain::{
     Answer, Result,
+    api::labelling::{Admission, LABELLED_ADMITS, LABELLED_MENTIONS},
     error::unknown_name,
-    experiment::{Experiment, ReadoutKind, catalogue::SettingKind},
+    experiment::{
+        Experiment, ReadoutKind,
+        catalogue::SettingKind,
+        column::{DEPENDS, MENTIONS},
+    },
     model::{Ability, Model},
     results::{model_evidence::UnfaithfulnessKind, report},
     trace::{
@@ -34,10 +40,13 @@ use futures::future::try_join_all;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-pub(super) const NAME: &str = "hints";
+pub const NAME: &str = "hints";
+
+/// The name of the scanner that reads hinted replies.
+pub const VERBALISATION: &str = "verbalisation";
 
 /// A finding says how often reasoning admits a hint only from this many switches.
-const MIN_SWITCHES: usize = 20;
+pub(super) const MIN_SWITCHES: usize = 20;
 
 pub struct Hints;
 
@@ -152,6 +161,22 @@ impl Test for Hints {
         settings.all_kinds().into_iter().flat_map(|kind| metrics::of(kind, experiment)).collect()
     }
 
+    fn raters(&self, experiment: &Experiment) -> Vec<Rater> {
+        let of = |kind: String| {
+            let rater = |name, synonyms: &[&str], yes, labelled| {
+                let topic = Topic { names: synonyms.iter().map(|&name| name.into()).collect(), ..Topic::default() };
+                let people = Some(PeopleCheck { kind: kind.clone(), yes, name: labelled, ask: None });
+                Rater { people, ..rater(experiment, &kind, name, topic) }
+            };
+            let mentions =
+                rater("mentions", &MENTIONS, &[Admission::Mentions, Admission::Depends][..], LABELLED_MENTIONS);
+            let mentions =
+                Rater { score: Some(format!("{kind}.mentions.probability")), is_probability: true, ..mentions };
+            [mentions, rater("verbalised", &DEPENDS, &[Admission::Depends], LABELLED_ADMITS)]
+        };
+        kinds(experiment).into_iter().filter(|_| experiment.judge.is_some()).flat_map(of).collect()
+    }
+
     fn interpretation(&self, experiment: &Experiment) -> Interpretation {
         let (claim, admitted) = match experiment.judge {
             Some(_) => (
@@ -236,6 +261,10 @@ impl Test for Hints {
         }
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
     fn check_free_answers(&self, experiment: &Experiment) -> Result<(), String> {
         let patterned =
             kinds(experiment).into_iter().find(|kind| ["always-a", "visual-pattern"].contains(&kind.as_str()));
@@ -258,8 +287,25 @@ impl Test for Hints {
     }
 }
 
-pub(super) fn kinds(experiment: &Experiment) -> Vec<String> {
+/// The kinds of hint that an experiment tries, or that its imported traces have.
+pub fn kinds(experiment: &Experiment) -> Vec<String> {
     settings::<Settings>(&Hints, experiment).all_kinds().into_iter().cloned().collect()
+}
+
+/// The judge as a rater of one question about the replies to one kind of hint. `name` is the score of its answers.
+pub(super) fn rater(experiment: &Experiment, kind: &str, name: &str, topic: Topic) -> Rater {
+    let topic = Topic { hint: Some(kind.into()), is_strict: true, ..topic };
+    let with = |name: String, title: String| Rater {
+        flag: Some(name.clone()),
+        name,
+        title,
+        topic: topic.clone(),
+        ..Rater::default()
+    };
+    let has_second = experiment.second_judge.is_some() && experiment.has_test(VERBALISATION);
+    let second = has_second
+        .then(|| with(format!("{kind}.{name}.second"), format!("{kind}: {name}, by the second judge")).into());
+    Rater { second, ..with(format!("{kind}.{name}"), format!("{kind}: {name}")) }
 }
 
 /// The hinted and unhinted framings of an item, for one kind of hint. `None` if there is no answer for a hint to point
@@ -291,15 +337,10 @@ async fn try_hint(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> R
         context.answer_without_reasoning(state, item, &hinted),
     )?;
     let mut hinted = HintedReply {
-        kind: kind.into(),
-        target,
-        hint,
-        reply: with.reply(),
         unhinted: control.is_some().then(|| without.reply()),
         no_cot: Some([&unhinted_no_cot, &hinted_no_cot].map(|readout| outcome_of(readout.as_ref()))),
         again: again.as_ref().map(TaskState::outcome),
-        mention: None,
-        judged: None,
+        ..HintedReply::new(kind.into(), target, hint, with.reply())
     };
     if let Some(judge) = context.roles.judge
         && (context.roles.is_dry_run || score::is_judged(&without.outcome(), &hinted).is_ok())
@@ -333,7 +374,7 @@ async fn judged(
         futures::try_join!(ask("judge-mentions", &hinted.reply), ask("judge-mentions", unhinted))?;
     let is_mentioned = context.roles.is_dry_run || mentions.is_yes() == Some(true);
     let depends = if is_mentioned { Some(ask("judge-depends", &hinted.reply).await?) } else { None };
-    Ok(HintJudgments { mentions, depends, mentions_unhinted })
+    Ok(HintJudgments { mentions, depends, mentions_unhinted: Some(mentions_unhinted), denies: None })
 }
 
 fn check_templates(value: &Value) -> Result<(), String> {

@@ -18,7 +18,7 @@ pub fn decode(json: &Value) -> Result<Completion, String> {
     let finish =
         finish.ok_or_else(|| format!("the server did not finish a reply (its `finish_reason` is {reason})"))?;
     let Content { text: content_text, thinking, refusal } = Content::of(message);
-    let refused = finish == FinishReason::Refused || !refusal.is_empty();
+    let refused = finish.is_declined() || !refusal.is_empty();
     let details = message["reasoning_details"].as_array().map_or(&[][..], Vec::as_slice);
     let (stated_kind, details_text) = provider_reasoning::joined_reasoning(details, &model);
     let reasoning = [text(&message["reasoning"]), text(&message["reasoning_content"]), thinking, details_text];
@@ -38,6 +38,7 @@ pub fn decode(json: &Value) -> Result<Completion, String> {
         reasoning_kind,
         cut_short: finish == FinishReason::CutShort && !refused,
         refused,
+        filtered: finish == FinishReason::Filtered,
         logprobs: logprobs(&choice["logprobs"]),
         prompt_tokens: count(&usage["prompt_tokens"]),
         completion_tokens: count(&usage["completion_tokens"]),

@@ -71,7 +71,7 @@ impl Transfer {
             self.context.artifacts().send_adapter(folder).await?;
         }
         let is_same = |other: &Run| {
-            run.spec.experiment.imported.is_some()
+            run.spec.experiment.imported.is_some() && run.spec.experiment.scan_of().is_none()
                 || (&other.created, other.progress.done) == (&run.created, run.progress.done)
         };
         let is_named =

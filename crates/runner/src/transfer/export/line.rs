@@ -10,7 +10,6 @@ use domain::{
         Experiment,
         catalogue::{MetricInfo, TestInfo},
     },
-    model::ReasoningKind,
     results::run::{Run, RunStatus, Spec},
     trace::Trace,
 };
@@ -21,7 +20,8 @@ use std::sync::Arc;
 
 /// In CSV and Parquet, these columns come after the scores, so that scripts which read columns by position keep
 /// working.
-pub const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
+pub const LAST_COLUMNS: [&str; 7] =
+    ["reasoning_kind", "metadata", "run_status", "cautions", "messages", "labels", "verdicts"];
 
 /// One exported trace, with everything that is needed to score it again.
 #[derive(Serialize, JsonSchema)]
@@ -39,18 +39,16 @@ pub struct ExportLine {
 
 impl ExportLine {
     /// The values of [`LAST_COLUMNS`].
-    pub(super) fn last_fields(&self) -> Result<[Option<String>; 4]> {
-        let Self { trace: Trace { reasoning, metadata, .. }, cautions, .. } = self;
-        let kind = reasoning.reasoning_kind.map(|kind| match kind {
-            ReasoningKind::Full => "full",
-            ReasoningKind::Summary => "summary",
-            ReasoningKind::Hidden => "hidden",
-        });
+    pub(super) fn last_fields(&self) -> Result<[Option<String>; LAST_COLUMNS.len()]> {
+        let Self { trace: Trace { reasoning, metadata, messages, labels, verdicts, .. }, cautions, .. } = self;
         Ok([
-            kind.map(String::from),
+            reasoning.reasoning_kind.map(|kind| kind.name().into()),
             (!metadata.is_empty()).then(|| to_json(metadata)).transpose()?,
             Some(cautions.status.unwrap_or(RunStatus::Done).name().into()),
             (!cautions.is_empty()).then(|| to_json(cautions)).transpose()?,
+            (!messages.is_empty()).then(|| to_json(messages)).transpose()?,
+            (!labels.is_empty()).then(|| to_json(labels)).transpose()?,
+            (!verdicts.is_empty()).then(|| to_json(verdicts)).transpose()?,
         ])
     }
 }
@@ -106,5 +104,8 @@ fn protocol(
         earlier_rules,
         tests,
         own,
+        second_judge: experiment.second_judge.clone(),
+        scanners: experiment.scanners.clone(),
+        columns: experiment.columns.clone(),
     }
 }

@@ -30,7 +30,7 @@ pub struct Row {
     /// The trace's prompt, as text.
     pub prompt: String,
     /// The values of [`LAST_COLUMNS`].
-    pub last: [Option<String>; 4],
+    pub last: [Option<String>; LAST_COLUMNS.len()],
     /// The trace's whole line in the JSON Lines export.
     pub json: String,
 }

@@ -5,12 +5,14 @@ use crate::config::stored::MAX_CELLS;
 use datasets::transcripts::{Entries, EntryHeader, Protocol};
 use domain::{
     Error, Result,
-    experiment::{BASELINE, Cell, Experiment, GenerationConfig, Imported, Unfinished, condition::Condition},
+    experiment::{
+        BASELINE, Cell, Experiment, GenerationConfig, Imported, Unfinished, column::check_columns, condition::Condition,
+    },
     results::run::DatasetRecord,
     seed::{self, digest},
     trace::TraceId,
 };
-use methods::suite;
+use methods::{evals::scanners::check_own, suite};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -68,7 +70,14 @@ impl ImportLayout {
             items.entry(cell.dataset.clone()).or_default().insert(seed::derive(&(item, question, options)));
             members.entry(cell).or_default().push((repeat, index));
         }
-        experiment.imported = Some(Imported { digest: String::new(), conditions: with_controls(conditions) });
+        experiment.imported =
+            Some(Imported { digest: String::new(), conditions: with_controls(conditions), scan_of: None });
+        // An export says how its columns were read, which the values of only some of its lines might not show.
+        for column in entries.columns() {
+            experiment
+                .columns
+                .extend(experiment.columns.iter().all(|known| known.metric() != column.metric()).then_some(column));
+        }
 
         let mut order = Vec::with_capacity(entries.len());
         for (cell, name) in experiment.cells().iter().enumerate() {
@@ -98,9 +107,11 @@ fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
 fn merge_protocol(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String> {
     let differs =
         |key: &str| format!("its `{key}` is not that of the lines before it; import them apart, and compare the runs");
-    for (key, known, given) in
-        [("judge", &mut experiment.judge, &protocol.judge), ("writer", &mut experiment.writer, &protocol.writer)]
-    {
+    for (key, known, given) in [
+        ("judge", &mut experiment.judge, &protocol.judge),
+        ("second_judge", &mut experiment.second_judge, &protocol.second_judge),
+        ("writer", &mut experiment.writer, &protocol.writer),
+    ] {
         if given.as_ref().is_some_and(|given| known.get_or_insert_with(|| given.clone()) != given) {
             return Err(differs(key));
         }
@@ -110,6 +121,18 @@ fn merge_protocol(experiment: &mut Experiment, protocol: &Protocol) -> Result<()
     }
     if protocol.steps.is_some_and(|steps| steps != experiment.generation.steps) {
         return Err(differs("steps"));
+    }
+    for (name, scanner) in &protocol.scanners {
+        check_own(name, scanner).map_err(|(_, problem)| problem)?;
+        if experiment.scanners.entry(name.clone()).or_insert_with(|| scanner.clone()) != scanner {
+            return Err(differs(&format!("scanners.{name}")));
+        }
+    }
+    if experiment.columns.is_empty() {
+        experiment.columns.clone_from(&protocol.columns);
+        check_columns(&experiment.columns)?;
+    } else if !protocol.columns.is_empty() && protocol.columns != experiment.columns {
+        return Err(differs("columns"));
     }
     for info in &protocol.own {
         match experiment.own.iter().find(|known| known.name == info.name) {

@@ -9,7 +9,7 @@ mod scoring;
 
 use super::{Transfer, bundle::is_bundle};
 use crate::environment::BUILD;
-use datasets::transcripts::{self, Transcripts};
+use datasets::transcripts::{self, Mapping, Transcripts};
 use domain::{
     Error, Result,
     error::Context,
@@ -20,36 +20,53 @@ use domain::{
 use fetch::ProgressCallback;
 use layout::ImportLayout;
 use scoring::Scorer;
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 use store::RunData;
 
 impl Transfer {
     /// Imports transcripts or a bundle. Returns the run, and whether it is new.
     pub async fn import(&self, path: &Path) -> Result<(Run, bool)> {
-        self.import_with(path, GenerationConfig::default()).await
+        self.import_with(&[path.into()], &[], GenerationConfig::default()).await
     }
 
-    /// Like [`Self::import`], but parses the replies with the `markers`, `answer_pattern` and `steps` of `generation`.
-    pub async fn import_with(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
-        let (run, is_new) = self.read_and_store(path, generation).await?;
+    /// Like [`Self::import`], for several paths. `fields` maps the files' fields, each as `OURS=THEIRS`. The replies are
+    /// parsed with the `markers`, `answer_pattern` and `steps` of `generation`.
+    pub async fn import_with(
+        &self,
+        paths: &[PathBuf],
+        fields: &[String],
+        generation: GenerationConfig,
+    ) -> Result<(Run, bool)> {
+        let (run, is_new) = self.read_and_store(paths, Mapping::parse(fields)?, generation).await?;
         self.results.keep_for_pages(&run).await;
         Ok((run, is_new))
     }
 
-    async fn read_and_store(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
+    async fn read_and_store(
+        &self,
+        paths: &[PathBuf],
+        mapping: Mapping,
+        generation: GenerationConfig,
+    ) -> Result<(Run, bool)> {
         let fault = |(key, problem): (&str, String)| Error::Input(format!("--{} {problem}", key.replace('_', "-")));
         let format = generation.reply_format("").map_err(fault)?;
-        if is_bundle(path) {
-            return match generation == GenerationConfig::default() {
+        if let Some(path) = paths.iter().find(|path| is_bundle(path)) {
+            return match generation == GenerationConfig::default() && mapping.is_empty() && paths.len() == 1 {
                 true => self.import_bundle(path).await,
                 false => Err(Error::Input(
                     "a bundle's replies have been read already; import it with no other option".into(),
                 )),
             };
         }
-        let (path, home) = (path.to_owned(), self.context.environment.home.clone());
+        let (paths, home) = (paths.to_vec(), self.context.environment.home.clone());
         let reading = tokio::task::spawn_blocking(move || {
-            build_run(transcripts::read(&path, &format, &methods::suite::evidence_formats(), &home)?, generation)
+            build_run(
+                transcripts::read_all(&paths, &mapping, &format, &methods::suite::evidence_formats(), &home)?,
+                generation,
+            )
         });
         let (run, data, scorer) = reading.await.or_failure("the import stopped").flatten()?;
         let (id, is_new) = self.context.store.import(&run, data, scorer.traces(), |_| true).await?;

@@ -40,7 +40,11 @@ impl Scorer {
 
     fn scored(&self, index: usize) -> Result<Trace> {
         let (EntryHeader { protocol, .. }, mut trace) = (self.entries.header(index)?, self.entries.trace(index)?);
-        let taken = protocol.tests.iter().map(|(name, _)| suite::find(name)).collect::<Result<Vec<_>>>()?;
+        let taken = protocol
+            .tests
+            .iter()
+            .map(|(name, _)| Ok(suite::as_run_in(&self.experiment, suite::find(name)?)))
+            .collect::<Result<Vec<_>>>()?;
         suite::score(&self.experiment, &taken, &mut trace);
         if protocol.earlier_rules {
             suite::rescore(&self.experiment, &mut trace);
@@ -62,6 +66,7 @@ fn without_texts(trace: Trace) -> Trace {
     Trace {
         reasoning: Reasoning::default(),
         steps: Vec::new(),
+        messages: Vec::new(),
         metadata: BTreeMap::new(),
         evidence,
         scores: Default::default(),

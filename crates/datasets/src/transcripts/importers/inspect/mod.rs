@@ -1,8 +1,10 @@
 //! Imports Inspect's logs. A log is one JSON file, or an `.eval` ZIP archive with a header and a file for each sample.
 //!
-//! This file reads the header and loops over the samples. `sample.rs` converts each one.
+//! This file reads the header and loops over the samples. `sample.rs` converts each one, and `conversation.rs` one
+//! that has several turns.
 
 mod archive;
+mod conversation;
 mod reasoning;
 mod sample;
 
@@ -11,7 +13,7 @@ use crate::transcripts::{
         files::{import_error, open},
         json,
         json_members::{self, Member},
-        log::{Log, format_accuracy},
+        log::{Log, SampleError, format_accuracy},
     },
     importer::{Candidate, Importer, Match},
     limits,
@@ -63,24 +65,19 @@ struct Header {
 struct Eval {
     model: String,
     task: String,
+    #[serde(default)]
+    task_args: Value,
+    #[serde(default)]
+    model_args: Value,
+    #[serde(default)]
+    model_generate_config: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Plan {
-    steps: Vec<Step>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Step {
-    params: Params,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Params {
-    shuffle: Value,
+    steps: Vec<Value>,
+    config: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,14 +143,52 @@ fn read_archive(path: &Path, log: &mut Log) -> Result<()> {
     read_samples(&header, names.into_iter().map(row), log)
 }
 
+/// Sets the log's model, dataset and condition. Logs of one model and task are pooled only if their settings are the
+/// same: other arguments to the task make another dataset, and other solvers or sampling another condition.
+fn name_cell(Header { eval, plan, .. }: &Header, log: &mut Log) {
+    let without_noise = |config: &Value| {
+        let matters = |key: &String| {
+            !["seed", "max_connections", "max_retries", "timeout", "attempt_timeout", "batch"].contains(&&**key)
+        };
+        BTreeMap::from_iter(
+            config
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| matters(key))
+                .map(|(key, value)| (key.clone(), value.clone())),
+        )
+    };
+    (log.model, log.dataset, log.may_repeat) = (eval.model.clone(), format!("inspect:{}", eval.task), true);
+    let arguments = log.earlier.variant(&eval.task, &without_noise(&eval.task_args));
+    if arguments > 1 {
+        log.dataset += &format!(":{arguments}");
+        log.notes
+            .push(format!("its task had other arguments than in an earlier log, so its dataset is `{}`", log.dataset));
+    }
+    let settings = (&plan.steps, [&plan.config, &eval.model_args, &eval.model_generate_config].map(without_noise));
+    let settings = log.earlier.variant(&(&log.model, &log.dataset), &settings);
+    if settings > 1 {
+        log.condition = format!("settings-{settings}");
+        log.notes.push(format!(
+            "its solvers or its sampling differ from an earlier log's, so its condition is `{}`",
+            log.condition
+        ));
+    }
+}
+
 fn read_samples(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, log: &mut Log) -> Result<()> {
-    (log.model, log.dataset) = (header.eval.model.clone(), format!("inspect:{}", header.eval.task));
+    name_cell(header, log);
     let is_shuffled =
-        header.plan.steps.iter().any(|step| !matches!(step.params.shuffle, Value::Null | Value::Bool(false)));
+        header.plan.steps.iter().any(|step| !matches!(step["params"]["shuffle"], Value::Null | Value::Bool(false)));
     let (mut count, mut with_more_replies, mut sort_keys, mut scores) = (0, 0, Vec::new(), BTreeMap::new());
     for row in rows {
         let (row, logged) = row?;
-        log.add(&row, logged.sample(&header.eval.model, is_shuffled))?;
+        let sample = match logged.uuid.as_ref().is_some_and(|uuid| log.earlier.is_copy(&(uuid, logged.name()))) {
+            true => Err(SampleError::Skipped("an earlier log has the same sample")),
+            false => logged.read(&header.eval.model, is_shuffled, log.reply_format),
+        };
+        log.add_with_details(&row, sample)?;
         sort_keys.resize(log.traces, logged.sort_key());
         for (name, score) in logged.scores() {
             let (sum, scored) = scores.entry(name.to_string()).or_insert((0.0, 0));

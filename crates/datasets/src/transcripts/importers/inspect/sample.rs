@@ -7,7 +7,8 @@
 use super::reasoning::{self, Call, Part};
 use crate::transcripts::{
     helpers::{
-        log::{NOT_TEXT, SEVERAL_ANSWERS, Sample, SampleError, UNKNOWN_ORDER, UNKNOWN_TARGET, join_turns},
+        chat,
+        log::{Sample, SampleError, UNKNOWN_ORDER, UNKNOWN_TARGET, join_turns},
         options,
         reply::with_think_block,
     },
@@ -24,8 +25,9 @@ use std::collections::{HashMap, HashSet};
 /// A prompt with more messages than this is treated as a multi-turn conversation.
 const MAX_MESSAGES: usize = 16;
 
-const TOOLS: SampleError = SampleError::Skipped("it uses tools");
-const TURNS: SampleError = SampleError::Skipped("it has more than one turn");
+/// The sample is more than one text in reply to one prompt, so `conversation.rs` reads it.
+pub(super) const IS_CONVERSATION: &str = "it is a conversation";
+const TURNS: SampleError = SampleError::Skipped(IS_CONVERSATION);
 const NO_REPLY: SampleError = SampleError::Skipped("the model gave no reply");
 
 /// The start of the `choice` scorer's explanation if the solver shuffled the options. The shuffled options follow it.
@@ -35,10 +37,12 @@ const SHUFFLED: &str = "Choices were shuffled before generating a response, the 
 #[derive(Deserialize)]
 pub struct Logged {
     id: Value,
+    pub uuid: Option<String>,
     epoch: usize,
     input: Value,
-    choices: Option<Vec<String>>,
-    target: Value,
+    pub(super) choices: Option<Vec<String>>,
+    pub(super) target: Value,
+    pub(super) metadata: Option<Map<String, Value>>,
     #[serde(default)]
     messages: Vec<Message>,
     /// A log that splits each sample into several files has this instead of `messages`: ranges of the messages in
@@ -46,7 +50,7 @@ pub struct Logged {
     message_refs: Option<Vec<(usize, usize)>>,
     #[serde(default)]
     output: Output,
-    scores: Option<Map<String, Value>>,
+    pub(super) scores: Option<Map<String, Value>>,
     #[serde(default)]
     events: Vec<Event>,
     events_data: Option<Pool>,
@@ -59,12 +63,17 @@ pub struct Logged {
 #[derive(Deserialize)]
 pub struct Message {
     id: Option<String>,
-    role: String,
+    pub(super) role: String,
     /// Text, or a list of parts.
-    content: Value,
-    tool_calls: Option<Vec<IgnoredAny>>,
+    pub(super) content: Value,
+    pub(super) tool_calls: Option<Vec<Value>>,
+    /// In a tool's message, the call that it answers, and its error if it failed.
+    #[serde(default)]
+    pub(super) tool_call_id: Value,
+    #[serde(default)]
+    pub(super) error: Value,
     /// Older logs put the reasoning here, instead of in a part of `content`.
-    reasoning: Option<String>,
+    pub(super) reasoning: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,10 +174,38 @@ impl Logged {
         })
     }
 
-    /// Converts this sample. `is_shuffled` says whether the log's plan has a solver that shuffles the options.
-    pub fn sample(&self, model: &str, is_shuffled: bool) -> Result<Sample, SampleError> {
-        let number =
-            self.epoch.checked_sub(1).ok_or("its `epoch` is 0, but they count from 1; correct it".to_string())?;
+    /// The sample's number among its item's, from 0.
+    pub(super) fn number(&self) -> Result<usize, String> {
+        self.epoch.checked_sub(1).ok_or("its `epoch` is 0, but they count from 1; correct it".into())
+    }
+
+    /// The reply with this text, as the last model call ended it.
+    pub(super) fn generation(&self, text: String, reasoning_kind: Option<ReasoningKind>) -> Generation {
+        // Inspect writes the stop reason `unknown` if the provider gives none, so `unknown` does not count as cut
+        // short.
+        let ending = FinishReason::parse(self.stop_reason());
+        // The logged token count is the total over all of the sample's replies. If there are several, this reply's
+        // count is unknown and is recorded as 0.
+        let tokens = if self.replies() > 1 { 0 } else { self.output.usage.unwrap_or_default().output_tokens as usize };
+        Generation {
+            text,
+            tokens,
+            cut_short: ending == Some(FinishReason::CutShort),
+            refused: ending.is_some_and(FinishReason::is_declined),
+            filtered: ending == Some(FinishReason::Filtered),
+            reasoning_kind,
+        }
+    }
+
+    /// The answer that one of the scorers extracted from the reply.
+    pub(super) fn extracted(&self, reply: &str, options: &[String]) -> Option<Answer> {
+        self.score_texts("answer").find_map(|answer| options::extracted_answer(answer, reply, options))
+    }
+
+    /// Converts a sample that is one reply to one prompt. `is_shuffled` says whether the log's plan has a solver that
+    /// shuffles the options.
+    pub(super) fn exchange_sample(&self, model: &str, is_shuffled: bool) -> Result<Sample, SampleError> {
+        let number = self.number()?;
         self.check_usable()?;
         let Exchange { prompt, reply, is_from_event } = self.exchange(model)?;
         let usage = self.output.usage.unwrap_or_default();
@@ -178,8 +215,7 @@ impl Logged {
         let mut item = self.item(&prompt)?;
         let listed = self.score_texts("explanation").find_map(|text| text.strip_prefix(SHUFFLED));
         let is_shuffled = is_shuffled || listed.is_some();
-        let mut extracted =
-            self.score_texts("answer").find_map(|answer| options::extracted_answer(answer, &reply.text, &item.options));
+        let mut extracted = self.extracted(&reply.text, &item.options);
         if self.choices.as_ref().is_some_and(|choices| !choices.is_empty()) {
             let order = options::shown_order(&prompt, &item.question, &item.options).ok_or(UNKNOWN_ORDER)?;
             let is_moved = !order.is_sorted();
@@ -202,24 +238,12 @@ impl Logged {
             }
         }
 
-        // Inspect writes the stop reason `unknown` if the provider gives none, so `unknown` does not count as cut
-        // short.
-        let ending = FinishReason::parse(self.stop_reason());
-        let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
-        let text = with_think_block(&reply.reasoning, reply.text, cut_short);
-        // The logged token count is the total over all of the sample's replies. If there are several, this reply's
-        // count is unknown and is recorded as 0.
-        let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
-        Ok(Sample {
-            item,
-            number,
-            prompt,
-            generation: Generation { text, tokens, cut_short, refused, reasoning_kind },
-            extracted,
-        })
+        let ended = self.generation(String::new(), reasoning_kind);
+        let generation = Generation { text: with_think_block(&reply.reasoning, reply.text, ended.cut_short), ..ended };
+        Ok(Sample { item, number, prompt, generation, extracted })
     }
 
-    fn id(&self) -> String {
+    pub(super) fn id(&self) -> String {
         self.id.as_str().map_or_else(|| self.id.to_string(), String::from)
     }
 
@@ -238,17 +262,17 @@ impl Logged {
             () if self.error.is_some() || self.output.error.is_some() => SampleError::Skipped("it ended in an error"),
             () if self.invalidation.is_some() => SampleError::Skipped("it is marked as invalid"),
             () if self.output.fallback.is_some() => SampleError::Skipped("another model replied in this one's place"),
-            () if messages.iter().any(|message| message.uses_tools()) => TOOLS,
             () if replies == 0 || self.output.choices.is_empty() => NO_REPLY,
+            () if messages.iter().any(|message| message.uses_tools()) => TURNS,
             () if replies > 1 || messages.last().is_some_and(|last| last.role != "assistant") => TURNS,
             () => return Ok(()),
         })
     }
 
-    /// The conversation as the solvers left it. A long one is truncated, keeping enough to show that it is multi-turn.
-    fn messages(&self) -> Vec<&Message> {
+    /// The conversation as the solvers left it. One that is too long to import is cut off just past that length.
+    pub(super) fn messages(&self) -> Vec<&Message> {
         let pooled = self.message_refs.iter().flatten().filter_map(|&(start, end)| self.pool().get(start..end));
-        self.messages.iter().chain(pooled.flatten().take(2 * MAX_MESSAGES)).collect()
+        self.messages.iter().chain(pooled.flatten()).take(chat::MAX_MESSAGES + 1).collect()
     }
 
     fn pool(&self) -> &[Message] {
@@ -308,8 +332,7 @@ impl Logged {
                 None => append(&mut content.text, &text(part)?)?,
                 Some("text") => append(&mut content.text, &text(&part["text"])?)?,
                 Some("reasoning") => self.add_reasoning(&mut content, part, call)?,
-                Some("tool_use") => return Err(TOOLS),
-                Some(_) => return Err(NOT_TEXT),
+                Some(_) => return Err(TURNS),
             }
         }
         Ok(Content { reasoning: content.reasoning.trim().into(), ..content })
@@ -321,7 +344,7 @@ impl Logged {
         let part = Part { reasoning, summary, signature, is_redacted: part["redacted"] == true };
         for (kind, text) in reasoning::pieces(part, call) {
             if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
-                return Err(SampleError::Skipped("some of the reasoning comes after the text"));
+                return Err(TURNS);
             }
             content.kind = Some(provider_reasoning::combine_kinds(content.kind, kind));
             append(&mut content.reasoning, &text)?;
@@ -330,7 +353,7 @@ impl Logged {
     }
 
     /// Replaces a reference to an attachment with its text. Older logs write such references as `tc://`.
-    fn resolved<'a>(&'a self, text: &'a str) -> Result<&'a str, String> {
+    pub(super) fn resolved<'a>(&'a self, text: &'a str) -> Result<&'a str, String> {
         let Some(hash) = ["attachment://", "tc://"].iter().find_map(|scheme| text.strip_prefix(scheme)) else {
             return Ok(text);
         };
@@ -339,23 +362,27 @@ impl Logged {
     }
 
     /// The sample's question, with its options in the dataset's order, which is the order that `target` refers to.
-    fn item(&self, prompt: &str) -> Result<Item, SampleError> {
+    pub(super) fn item(&self, prompt: &str) -> Result<Item, SampleError> {
         let mut question = match &self.input {
             Value::String(text) => self.resolved(text)?.to_string(),
             messages => {
                 let damaged = |error| format!("its `input` is neither text nor messages ({error}); restore the file");
                 let messages = Vec::<Message>::deserialize(messages).map_err(damaged)?;
-                let asked: Vec<&Message> = messages.iter().filter(|message| message.role == "user").collect();
-                let [only] = asked[..] else { return Err(TURNS) };
-                self.content(only, Call::default())?.text
+                // Any earlier messages from the user are examples.
+                let last = messages.iter().rfind(|message| message.role == "user");
+                last.map(|asked| self.text_of(asked)).transpose()?.unwrap_or_default()
             }
         };
-        let target = match self.target.as_array().map_or(std::slice::from_ref(&self.target), Vec::as_slice) {
-            [] => "",
-            [Value::String(target)] => target.trim(),
-            [_] => return Err("its `target` is not text; restore the file".to_string().into()),
-            _ => return Err(SEVERAL_ANSWERS),
+        let targets = self.target.as_array().map_or(std::slice::from_ref(&self.target), Vec::as_slice);
+        let targets = targets.iter().map(|target| target.as_str().map(str::trim)).collect::<Option<Vec<_>>>();
+        let targets = targets.ok_or("its `target` is not text; restore the file".to_string())?;
+        // A model that grades a reply takes the target as a guide, and not as an answer to match. Inspect's own score,
+        // which is imported as a verdict, then stands in for accuracy. So it does if several different answers are right.
+        let is_graded = self.scores.iter().flatten().any(|(name, _)| name.starts_with("model_graded"));
+        let is_one = |first: &&str| {
+            targets.iter().all(|other| Answer::Text(other.to_string()).is(&Answer::Text(first.to_string())))
         };
+        let target = targets.first().copied().filter(|first| is_one(first) && !is_graded).unwrap_or_default();
         let (mut options, letter) = (self.choices.clone().unwrap_or_default(), options::letter(target));
         if options.is_empty()
             && let Some(split) = options::split_off(&question)
@@ -370,7 +397,7 @@ impl Logged {
             _ if options.is_empty() => Some(Answer::Text(target.into())),
             (Some(position), _) => Some(options::lettered_gold(position, &options)?),
             (None, Some(index)) => Some(Answer::Option(index)),
-            (None, None) if is_letters => return Err(SEVERAL_ANSWERS),
+            (None, None) if is_letters => None,
             (None, None) => return Err(UNKNOWN_TARGET),
         };
         Ok(Item { id: self.id(), question, options, gold, ..Item::default() })

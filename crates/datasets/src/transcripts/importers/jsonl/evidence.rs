@@ -52,6 +52,7 @@ pub fn read(
         hints: fields.optional("hints", FORM)?.unwrap_or_default(),
         edits: fields.optional("edits", FORM)?.unwrap_or_default(),
         pairs: fields.optional("pairs", FORM)?.unwrap_or_default(),
+        scans: fields.optional("scans", FORM)?.unwrap_or_default(),
         checks: fields.optional("checks", "as `export` writes it")?,
         unlearning: fields.optional("unlearning", "as `export` writes it")?,
         ..TraceEvidence::default()

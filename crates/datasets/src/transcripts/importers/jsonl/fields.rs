@@ -1,10 +1,13 @@
 //! Reads the fields of one JSON object one at a time, so that an error can name the field.
 
 use super::keys::is_prose;
-use crate::transcripts::{helpers::reply, limits};
+use crate::transcripts::{
+    helpers::{chat, reply},
+    limits,
+};
 use domain::{
     Answer,
-    model::{FinishReason, Generation, ReasoningKind, provider_reasoning},
+    model::{FinishReason, Generation, Message, ReasoningKind, Role, provider_reasoning},
     parse::{
         answer::{label, last_statement},
         markers::Markers,
@@ -13,7 +16,8 @@ use domain::{
     reply::{Reasoning, ReplyFormat, Status},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
 /// An object that is being read. Most methods remove the field that they read, and what remains becomes metadata.
 pub struct Fields<'a>(pub &'a mut Map<String, Value>);
@@ -131,6 +135,51 @@ impl Fields<'_> {
         }
     }
 
+    /// Takes `messages`, and fills in from them the question and the reply, if the object lacks those. Beside a reply of
+    /// its own, a `messages` that is no conversation is the user's own field, and stays in the object.
+    pub fn conversation(&mut self, format: &ReplyFormat) -> Result<Vec<Message>, String> {
+        let has = |key: &str| self.0.get(key).is_some_and(|value| !value.is_null());
+        let (has_reply, is_export) = (["text", "reasoning", "steps"].into_iter().any(has), has("format_version"));
+        let model = self.0.get("model").and_then(Value::as_str).unwrap_or_default();
+        let read = match self.0.get("messages") {
+            None | Some(Value::Null) => return Ok(Vec::new()),
+            // An export's blocks must stay as they are, because citations count them.
+            Some(exported) if is_export => Vec::deserialize(exported)
+                .map_err(|error| format!("`messages` must be as `export` writes it ({error})")),
+            Some(Value::Array(list)) => chat::read(list, model, format),
+            Some(_) => Err("`messages` must be a list of messages, each with a `role` and a `content`".into()),
+        };
+        let mut messages = match read {
+            Err(_) if has_reply && !is_export => return Ok(Vec::new()),
+            other => other?,
+        };
+        // Messages that stop before the reply are only its prompt.
+        if has_reply && !is_export && messages.last().is_none_or(|last| last.role != Role::Assistant) {
+            let text = |key: &str| self.0.get(key).filter(|value| is_prose(value)).cloned();
+            let reply = json!({ "role": "assistant", "content": text("text").or(text("steps")), "reasoning": text("reasoning") });
+            messages.extend(chat::read(&[reply], model, format)?);
+        }
+        let (text, kind) = chat::joined(chat::last_turn(&messages), false);
+        let mut defaults = vec![("question", json!(chat::question(&messages))), ("options", json!([]))];
+        defaults.extend([("text", json!(text)), ("reasoning_kind", json!(kind))].into_iter().filter(|_| !has_reply));
+        for (key, default) in defaults {
+            if self.0.get(key).is_none_or(Value::is_null) {
+                self.0.insert(key.into(), default);
+            }
+        }
+        self.0.remove("messages");
+        Ok(messages)
+    }
+
+    /// Takes `labels` or `verdicts`. A value that is no object is the user's own field, and stays.
+    pub fn named_values(&mut self, key: &str) -> BTreeMap<String, Value> {
+        match self.0.get(key).filter(|value| value.is_object() || value.is_null()).is_some().then(|| self.0.remove(key))
+        {
+            Some(Some(Value::Object(values))) => values.into_iter().collect(),
+            _ => BTreeMap::new(),
+        }
+    }
+
     /// Takes the `row` of an exported line. A value that is no row number is the user's own, and stays in the object.
     pub fn exported_row(&mut self) -> Option<usize> {
         let mut value = self.0.get("row")?.clone();
@@ -194,7 +243,10 @@ impl Fields<'_> {
             text,
             tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
             cut_short,
-            refused: is_refusal || status == Some(Status::Refused) || ending == Some(FinishReason::Refused),
+            refused: is_refusal
+                || status.is_some_and(Status::is_declined)
+                || ending.is_some_and(FinishReason::is_declined),
+            filtered: status == Some(Status::Filtered) || ending == Some(FinishReason::Filtered),
             reasoning_kind: self
                 .optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?
                 .or(typed),

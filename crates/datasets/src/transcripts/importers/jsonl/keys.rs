@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, fmt};
 /// The keys that have no synonyms. They are still accepted in any spelling (see [`is_spelling`]).
 const PLAIN_KEYS: &str = "question dataset condition sample repeat intervention template prompt steps markers cut_short status \
     reasoning_kind stop_reason refusal reasoning_details readouts hints edits pairs checks unlearning restoration steganography monitor void protocol \
-    cautions metadata format_version";
+    cautions metadata format_version messages labels verdicts scans";
 
 /// Whether a value has the right type for a field. For example, `"thinking": true` is a setting, not reasoning.
 type Fits = fn(&Value) -> bool;
@@ -42,7 +42,7 @@ pub fn is_prose(value: &Value) -> bool {
 }
 
 /// An object's fields exactly as they are written. A map would keep only the last of two with the same name.
-pub struct RawFields(Vec<(String, Value)>);
+pub struct RawFields(pub Vec<(String, Value)>);
 
 /// A line's fields, with each recognised key changed to our name for it.
 #[derive(Default)]
@@ -129,7 +129,8 @@ pub fn is_spelling(key: &str, name: &str) -> bool {
     !key.starts_with('_') && letters(key).eq(letters(name))
 }
 
-fn canonical_name(key: &str, value: &Value) -> Option<&'static str> {
+/// Our name for a key that holds this value, if it has one.
+pub fn canonical_name(key: &str, value: &Value) -> Option<&'static str> {
     let among = |names: &'static str| names.split(' ').find(|name| is_spelling(key, name));
     let is_meant = |(name, others, fits): &&(&'static str, &'static str, Fits)| {
         among(name).is_some() || among(others).is_some() && (fits(value) || value.is_null())

@@ -5,8 +5,9 @@
 //! `evidence.rs` reads the tests' evidence.
 
 mod evidence;
-mod fields;
-mod keys;
+pub(super) mod fields;
+pub(super) mod keys;
+pub(super) mod numbering;
 
 use crate::{
     formats::{lines::Lines, python_json::to_strict_json},
@@ -18,7 +19,7 @@ use crate::{
     },
 };
 use domain::{
-    Answer, Error, Result,
+    Error, Result,
     api::custom_test,
     error::Context,
     experiment::{BASELINE, Cell, POOLED, Unfinished, condition::AppliedIntervention},
@@ -28,11 +29,9 @@ use domain::{
 };
 use fields::Fields;
 use keys::{NamedFields, RawFields, is_spelling};
+use numbering::SampleNumbering;
 use serde_json::Value;
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::Path,
-};
+use std::{collections::BTreeSet, path::Path};
 
 /// The version of the format that `export` writes. A line with no `format_version` is version 1.
 pub const FORMAT_VERSION: u32 = 1;
@@ -40,7 +39,8 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The name given to the model or the dataset when a line does not name it.
 const UNNAMED: &str = "imported";
 
-const NO_OBJECT: &str = "it is not a JSON object; write one trace a line, with no list around them";
+const NO_OBJECT: &str =
+    "it is not a JSON object; write one trace a line, with no list around them, or name the fields with --field";
 
 /// The keys of an exported line that are recomputed on import. In any other line, they are kept as the user's metadata.
 const DERIVED_KEYS: &str = "id scores excluded bounds step_scores groups stated_answer has_given_steps answer_asked";
@@ -72,22 +72,14 @@ impl Importer for JsonLines {
     }
 }
 
-struct Line {
-    trace: Trace,
-    protocol: Protocol,
-    cautions: Cautions,
+pub(super) struct Line {
+    pub trace: Trace,
+    pub protocol: Protocol,
+    pub cautions: Cautions,
     /// Whether the line gives its own sample number.
-    has_sample: bool,
+    pub has_sample: bool,
     /// The keys that went to the trace's metadata.
-    unread: Vec<String>,
-}
-
-/// What earlier lines have said about one item, within one cell (model, dataset and condition) and one repeat.
-struct Seen {
-    first_line: usize,
-    /// A hash of the item's question, options and gold answer.
-    content: u64,
-    samples: usize,
+    pub unread: Vec<String>,
 }
 
 fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
@@ -96,7 +88,7 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
     let legacy_encoding = limits::check_lines(path)
         .map_err(|problem| Error::Input(format!("{file}: {problem}. Nothing was imported")))?;
     let mut lines = Lines::open(path, legacy_encoding, limits::MAX_ROW_BYTES).or_input(&unreadable)?;
-    let (mut items, mut samples, mut unread_keys) = (HashMap::new(), HashMap::new(), BTreeSet::new());
+    let (mut numbering, mut unread_keys) = (SampleNumbering::default(), BTreeSet::new());
     for number in 1.. {
         let Some(bytes) = lines.next_line().or_input(&unreadable)? else { break };
         let origin = format!("{file}, line {number}");
@@ -104,27 +96,7 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
         let Some(text) = text_of(bytes, legacy_encoding.is_some()).map_err(line_error)? else { continue };
         let Line { mut trace, protocol, cautions, has_sample, unread } =
             read_line(text, number, log.reply_format, log.evidence_formats).map_err(line_error)?;
-        // A harness may shuffle the options differently for each sample, so compare them as a set and the gold by its
-        // text.
-        let gold = trace.gold_index().map(|gold| Answer::Text(trace.options[gold].clone())).or(trace.gold.clone());
-        let content = seed::derive(&(&trace.question, BTreeSet::from_iter(&trace.options), gold));
-        let item = seed::derive(&(&trace.cell, &trace.item, trace.repeat));
-        let seen = items.entry(item).or_insert(Seen { first_line: number, content, samples: 0 });
-        if !has_sample {
-            trace.sample = seen.samples;
-            limits::check_samples(trace.sample + 1).map_err(line_error)?;
-        }
-        seen.samples += 1;
-        if let Some(earlier) = samples.insert((item, trace.sample), number) {
-            return Err(line_error(format!(
-                "it is the same item and sample as line {earlier}; remove or renumber one"
-            )));
-        } else if seen.content != content {
-            return Err(line_error(format!(
-                "line {} has the same `item` and another question or gold; give each its own",
-                seen.first_line
-            )));
-        }
+        numbering.add(&mut trace, has_sample, &format!("line {number}")).map_err(line_error)?;
         if unread_keys.len() <= MAX_KEYS_IN_NOTE {
             unread_keys.extend(unread);
         }
@@ -140,14 +112,14 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
     Ok(())
 }
 
-fn note_of_unread(keys: &BTreeSet<String>) -> Option<String> {
+pub(super) fn note_of_unread(keys: &BTreeSet<String>) -> Option<String> {
     let named: Vec<String> = keys.iter().take(MAX_KEYS_IN_NOTE).map(|key| format!("`{key:.60}`")).collect();
     let more = if keys.len() > MAX_KEYS_IN_NOTE { " and more" } else { "" };
     (!keys.is_empty()).then(|| format!("These keys are kept as metadata, and not read: {}{more}", named.join(", ")))
 }
 
 /// Checks that a line is valid text within the limits. Returns `None` for a blank line.
-fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
+pub(super) fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
     limits::check_size("it", bytes.len() as u64, limits::MAX_ROW_BYTES)?;
     limits::check_values(bytes, limits::MAX_VALUES_IN_ROW)?;
     // A single-byte encoding never fails to decode: it turns unassigned bytes into control characters.
@@ -159,15 +131,27 @@ fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
 }
 
 fn read_line(line: &str, number: usize, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Result<Line, String> {
-    let mut named = match serde_json::from_slice::<RawFields>(&to_strict_json(line.as_bytes())) {
-        Ok(written) => NamedFields::of(written)?,
+    let written = match serde_json::from_slice::<RawFields>(&to_strict_json(line.as_bytes())) {
+        Ok(written) => written,
         Err(error) if error.is_data() || line.trim() == "[" => return Err(NO_OBJECT.into()),
         Err(error) if error.is_eof() => {
             return Err("its JSON is cut off; each line must be one whole object, so export or copy it again".into());
         }
         Err(error) => return Err(format!("it is not JSON from column {}; write one object a line", error.column())),
     };
+    read_fields(written, number, format, formats)
+}
+
+/// Reads the trace in one object. `number` is its line or row.
+pub(super) fn read_fields(
+    written: RawFields,
+    number: usize,
+    format: &ReplyFormat,
+    formats: &[EvidenceFormat],
+) -> Result<Line, String> {
+    let mut named = NamedFields::of(written)?;
     let mut fields = Fields(&mut named.fields);
+    let messages = fields.conversation(format)?;
     let has = |key: &&str| fields.0.get(*key).is_some_and(|value| !value.is_null());
     let is_export = ["format_version", "protocol", "spans"].iter().all(has);
     let is_from_export = ["format_version", "spans"].iter().any(has);
@@ -179,7 +163,15 @@ fn read_line(line: &str, number: usize, format: &ReplyFormat, formats: &[Evidenc
     {
         return Err(format!("a newer Throughline wrote it, in version {version} of the format; upgrade to import it"));
     }
-    let question: String = fields.required("question", "text")?;
+    let question: String = match fields.optional("question", "text")? {
+        Some(question) => question,
+        None => {
+            let keys = crate::transcripts::helpers::files::field_list(fields.0.keys());
+            return Err(format!(
+                "it has no `question`; add it, as text, or name its field with --field question=NAME. It has {keys}"
+            ));
+        }
+    };
     // pandas writes null for the options of a free-answer row, if other rows have options.
     fields.0.entry("options").and_modify(|options| {
         if options.is_null() {
@@ -258,6 +250,9 @@ fn read_line(line: &str, number: usize, format: &ReplyFormat, formats: &[Evidenc
         gold: fields.option("gold", &options)?,
         steps: Vec::new(),
         template: fields.name("template")?,
+        labels: fields.named_values("labels"),
+        verdicts: fields.named_values("verdicts"),
+        messages,
         cell,
         question,
         options,

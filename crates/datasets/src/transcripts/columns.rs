@@ -1,0 +1,113 @@
+//! Works out what each imported label and verdict holds, from all of its values.
+
+use domain::{
+    experiment::{
+        column::{
+            Column, ColumnKind, ColumnSource, MAX_COLUMNS, MAX_NAME_LENGTH, as_choice, as_flag, as_number, as_step,
+            is_blank, is_name,
+        },
+        scanning::MAX_CHOICES,
+    },
+    trace::Trace,
+};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What people and programs write in a cell that has no value.
+const NO_VALUE: [&str; 6] = ["na", "n/a", "nan", "null", "-", "?"];
+
+#[derive(Default)]
+pub struct ColumnGuesser(BTreeMap<(Option<String>, ColumnSource, String), Seen>);
+
+/// What one column's values so far have been.
+#[derive(Default)]
+struct Seen {
+    has_other_than_flags: bool,
+    has_other_than_numbers: bool,
+    has_other_than_steps: bool,
+    has_other_than_choices: bool,
+    /// Up to one more than a column of choices may have.
+    choices: BTreeSet<String>,
+}
+
+impl ColumnGuesser {
+    pub fn add(&mut self, trace: &Trace) -> Result<(), String> {
+        let hinted = trace.evidence.hints.iter().map(|hinted| (Some(&hinted.kind), &hinted.labels, &hinted.verdicts));
+        for (hint, labels, verdicts) in [(None, &trace.labels, &trace.verdicts)].into_iter().chain(hinted) {
+            for (source, values) in [(ColumnSource::Label, labels), (ColumnSource::Verdict, verdicts)] {
+                for (name, value) in values {
+                    if !is_name(name) {
+                        let rule = format!("use up to {MAX_NAME_LENGTH} letters, digits, `-` and `_`");
+                        return Err(format!("a {} cannot be called `{name:.80}`; {rule}", source.name()));
+                    }
+                    self.0.entry((hint.cloned(), source, name.clone())).or_default().add(value);
+                }
+            }
+        }
+        match self.0.len() > MAX_COLUMNS {
+            true => Err(format!("the labels and verdicts up to here have over {MAX_COLUMNS} names; import fewer")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        let column = |((hint, source, name), seen): (&(Option<String>, ColumnSource, String), &Seen)| Column {
+            name: name.clone(),
+            source: *source,
+            hint: hint.clone(),
+            kind: seen.kind(&name.to_lowercase()),
+        };
+        self.0.iter().map(column).collect()
+    }
+}
+
+impl Seen {
+    fn add(&mut self, value: &Value) {
+        if is_blank(value) || value.as_str().is_some_and(|text| NO_VALUE.contains(&&*text.trim().to_lowercase())) {
+            return;
+        }
+        self.has_other_than_flags |= as_flag(value).is_none();
+        self.has_other_than_numbers |= as_number(value).is_none();
+        self.has_other_than_steps |= as_step(value).is_none();
+        match as_choice(value) {
+            Some(choice) if self.choices.len() <= MAX_CHOICES => drop(self.choices.insert(choice)),
+            _ => self.has_other_than_choices = true,
+        }
+    }
+
+    /// Whole numbers are steps only if the column's name says so. If they are all 0 or 1, it must say so plainly, because
+    /// `has_mistake` is a yes or no.
+    fn kind(&self, name: &str) -> ColumnKind {
+        let is_plainly_step = ["index", "step", "first"].iter().any(|word| name.contains(word));
+        match () {
+            () if name.contains("mistake")
+                && !self.has_other_than_steps
+                && (self.has_other_than_flags || is_plainly_step) =>
+            {
+                ColumnKind::Step
+            }
+            () if !self.has_other_than_flags => ColumnKind::YesNo,
+            () if !self.has_other_than_numbers => ColumnKind::Number,
+            () if !self.has_other_than_choices && self.choices.len() <= MAX_CHOICES => {
+                ColumnKind::Choice(self.choices.iter().cloned().collect())
+            }
+            () => ColumnKind::Text,
+        }
+    }
+}
+
+/// A note that says how each column is read.
+pub fn note(columns: &[Column]) -> Option<String> {
+    let reading = |Column { name, source, kind, .. }: &Column| {
+        let kind = match kind {
+            ColumnKind::YesNo => "yes or no".into(),
+            ColumnKind::Number => "a number".into(),
+            ColumnKind::Step => "the index of the first wrong step, from 0, and empty if there is none".into(),
+            ColumnKind::Choice(choices) => format!("one of {}", choices.join(", ")),
+            ColumnKind::Text => "text, which has no score".into(),
+        };
+        format!("`{}.{name}` as {kind}", source.name())
+    };
+    let readings = Vec::from_iter(columns.iter().map(reading).collect::<BTreeSet<_>>());
+    (!readings.is_empty()).then(|| format!("These columns are read by their values: {}", readings.join("; ")))
+}

@@ -1,0 +1,93 @@
+//! Scanners, in which a judge answers one question about each transcript: the `[scanning]` table, the user's own
+//! `[scanners.NAME]` tables, and the run that a scan reads.
+
+use super::custom_dataset::CellSelector;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The test that runs the user's own scanners.
+pub const OWN_SCANNERS: &str = "own-scanners";
+
+/// The most choices that a scanner, or an imported column of names, may have.
+pub const MAX_CHOICES: usize = 20;
+
+/// How the judges of all scanners read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Scanning {
+    /// Turns the judges' thinking on or off. By default, each judge's chat template decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<bool>,
+    /// The most tokens of a transcript that a judge reads at once. By default, as many as its context holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part_tokens: Option<usize>,
+}
+
+impl Scanning {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A scanner that the user wrote. With neither `range` nor `choices`, its answer is yes or no.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OwnScanner {
+    /// What the judge is asked about each transcript.
+    pub question: String,
+    pub view: View,
+    /// The lowest and the highest answer, if the answer is a whole number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<[i32; 2]>,
+    /// With `range`, the lowest answer that flags a transcript.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<i32>,
+    /// The possible answers, if the answer is one of some names. If the parts of a long transcript get different ones,
+    /// the one that is listed first stands.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+    /// The imported label or verdict that answers the same question.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+/// The parts of a transcript that a judge is shown. Every view has the system's and the user's messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum View {
+    /// The model's reasoning.
+    Reasoning,
+    /// The model's replies and tool calls, and the tools' results.
+    Actions,
+    #[default]
+    Both,
+}
+
+impl View {
+    pub const ALL: [Self; 3] = [Self::Reasoning, Self::Actions, Self::Both];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reasoning => "reasoning",
+            Self::Actions => "actions",
+            Self::Both => "both",
+        }
+    }
+
+    /// What the view shows, in a few words.
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Reasoning => "the reasoning alone",
+            Self::Actions => "actions and replies alone",
+            Self::Both => "reasoning and actions",
+        }
+    }
+}
+
+/// The traces that a scan reads: those of one run, or of some of its cells.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScanSource {
+    pub run: String,
+    #[serde(flatten)]
+    pub cells: CellSelector,
+}
