@@ -21,6 +21,8 @@ use serde_json::Value;
 pub enum Route {
     Runs(RunFilter),
     New(NewRunQuery),
+    /// The page that imports any table or JSON, by a mapping of its fields.
+    Import,
     Run(RunRoute),
     Compare(ComparisonQuery, FlipCursor),
     Series(SeriesQuery),
@@ -119,11 +121,14 @@ pub enum Tab {
     Rate,
     Plausibility,
     Items,
+    /// The scores for each value of one of the user's columns.
+    Groups,
+    Scan,
     Comments,
     Trace(TraceId),
 }
 
-/// The selected step of a trace, and how the steps are shaded.
+/// The selected step or message of a trace, and how the steps are shaded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepFocus {
@@ -131,6 +136,10 @@ pub struct StepFocus {
     pub shade: Shading,
     /// The name of a per-step metric to shade by, which overrides `shade`.
     pub by: String,
+    /// The selected message of a transcript, counting from 1.
+    pub message: Option<usize>,
+    /// The text to search a transcript for.
+    pub find: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -165,6 +174,7 @@ impl Route {
             }
             ["compare"] => return Some(Self::Compare(parse_query(query)?, parse_query(query)?)),
             ["evidence"] => return parse_query(query).map(Self::Evidence),
+            ["import"] => return Some(Self::Import),
             ["calibration"] => return Some(Self::Calibration),
             ["reviews"] => return Some(Self::Reviews),
             ["reviews", id] if is_id(id) => {
@@ -195,6 +205,8 @@ impl Route {
             ["rate"] => Tab::Rate,
             ["plausibility"] => Tab::Plausibility,
             ["items"] => Tab::Items,
+            ["groups"] => Tab::Groups,
+            ["scan"] => Tab::Scan,
             ["comments"] => Tab::Comments,
             ["traces", cell, position] => Tab::Trace(parse_id(cell, position)?),
             [chart] if is_id(chart) => Tab::Chart,
@@ -221,6 +233,7 @@ impl Route {
                 with_query("/compare", [query_params(query), query_params(cursor)].concat())
             }
             Self::Evidence(query) => with_query("/evidence", query_params(query)),
+            Self::Import => "/import".into(),
             Self::Calibration => "/calibration".into(),
             Self::Reviews => "/reviews".into(),
             Self::Review(id, slide, focus) => {
@@ -294,6 +307,8 @@ impl RunRoute {
             Tab::Rate => ("/rate", None),
             Tab::Plausibility => ("/plausibility", None),
             Tab::Items => ("/items", None),
+            Tab::Groups => ("/groups", None),
+            Tab::Scan => ("/scan", None),
             Tab::Comments => ("/comments", None),
             Tab::Trace(trace_id) => ("/traces", Some(trace_id)),
         };
@@ -339,7 +354,13 @@ mod tests {
         let cell = Cell { model: "./my model&co=#1".into(), dataset: "builtin:sums".into(), condition: "é+%".into() };
         let trace_id = TraceId { cell: 2, position: 31 };
         let base = RunRoute {
-            focus: StepFocus { step: Some(0), shade: Shading::Off, by: "a.b".into() },
+            focus: StepFocus {
+                step: Some(0),
+                shade: Shading::Off,
+                by: "a.b".into(),
+                message: Some(7),
+                find: "a & b".into(),
+            },
             cursor: AnnotationCursor { labeller: "A & B".into(), case: 3, after: 2 },
             ..RunRoute::items("ab12-2", &cell, "aoc", ScoreFilter::No)
         };

@@ -36,6 +36,7 @@ pub const STYLE: &str = concat!(
     include_str!("../../style/charts.css"),
     include_str!("../../style/findings.css"),
     include_str!("../../style/traces.css"),
+    include_str!("../../style/transcripts.css"),
     include_str!("../../style/reviews.css"),
 );
 

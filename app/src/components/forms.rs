@@ -20,6 +20,7 @@ pub struct Form {
     state: AppState,
     key: String,
     is_continued: bool,
+    is_kept: bool,
 }
 
 /// A text field. Build one with [`Form::field`].
@@ -33,6 +34,7 @@ pub struct Field {
     is_required: bool,
     max_length: usize,
     rows: usize,
+    list: Option<&'static str>,
 }
 
 /// A form as it was when the user submitted it.
@@ -43,7 +45,7 @@ pub struct Submission {
 
 impl Form {
     pub fn new(state: AppState, key: &str) -> Self {
-        Self { state, key: format!("{key}|"), is_continued: false }
+        Self { state, key: format!("{key}|"), is_continued: false, is_kept: false }
     }
 
     /// For a form that is used again and again. What is typed while one text is being sent becomes the next draft.
@@ -51,10 +53,32 @@ impl Form {
         Self { is_continued: true, ..self }
     }
 
+    /// For a form that is sent again with small changes. What was typed stays after it is sent.
+    pub fn kept(self) -> Self {
+        Self { is_kept: true, ..self }
+    }
+
+    /// What has been typed or chosen in a field. It is empty until the user changes the field.
+    pub fn draft(&self, name: &str) -> String {
+        self.state.drafts.get(&format!("{}{name}", self.key)).unwrap_or_default()
+    }
+
+    /// A drop-down whose choice is kept as a draft. Each choice is a value and its label, and the first is the default.
+    pub fn select(&self, label: &'static str, name: &'static str, choices: Vec<(String, String)>) -> AnyView {
+        let (drafts, key) = (self.state.drafts, StoredValue::new(format!("{}{name}", self.key)));
+        let option = |(value, text): (String, String)| {
+            let own = Some(value.clone());
+            view! { <option value=value prop:selected=move || drafts.get(&key.read_value()) == own>{text}</option> }
+        };
+        let choose = move |event| drafts.set(&key.read_value(), event_target_value(&event));
+        let options = choices.into_iter().map(option).collect_view();
+        view! { <label>{label}<select name=name on:change=choose>{options}</select></label> }.into_any()
+    }
+
     /// A required field of one line, which is empty at first.
     pub fn field(&self, label: impl Into<String>, name: &'static str) -> Field {
         let (state, key, label, initial) = (self.state, format!("{}{name}", self.key), label.into(), String::new());
-        Field { state, key, label, name, initial, help: "", is_required: true, max_length: 200, rows: 0 }
+        Field { state, key, label, name, initial, help: "", is_required: true, max_length: 200, rows: 0, list: None }
     }
 
     pub fn checkbox(&self, label: &'static str, name: &'static str) -> AnyView {
@@ -121,13 +145,18 @@ impl Field {
         Self { max_length, ..self }
     }
 
+    /// Suggests the options of the `<datalist>` with this id.
+    pub fn suggesting(self, list: &'static str) -> Self {
+        Self { list: Some(list), ..self }
+    }
+
     /// Makes the field a text area. The server limits its length, because a browser would silently cut pasted text.
     pub fn rows(self, rows: usize) -> Self {
         Self { rows, ..self }
     }
 
     pub fn view(self) -> AnyView {
-        let Self { state, key, label, name, initial, help, is_required, max_length, rows } = self;
+        let Self { state, key, label, name, initial, help, is_required, max_length, rows, list } = self;
         let is_invalid = {
             let key = Some(key.clone());
             // A lost connection or an expired sign-in is not the field's fault.
@@ -157,6 +186,7 @@ impl Field {
                     name=name
                     required=is_required
                     maxlength=max_length.to_string()
+                    list=list
                     value=first
                     prop:value=value
                     aria-invalid=is_invalid
@@ -194,8 +224,8 @@ impl Submission {
 
     /// Carries out the form's action, whose error names the field at fault. The drafts are forgotten only on success.
     pub fn act(self, action: LocalBoxFuture<'static, Result<(), (&'static str, ApiError)>>) {
-        let Form { state, key, is_continued } = self.form;
-        let sent = untrack(|| state.drafts.under(&key));
+        let Form { state, key, is_continued, is_kept } = self.form;
+        let sent = if is_kept { Vec::new() } else { untrack(|| state.drafts.under(&key)) };
         let acting = async move {
             action.await.map_err(|(name, error)| Failure { error, field: Some(format!("{key}{name}")) })?;
             for (key, sent) in sent {

@@ -39,6 +39,17 @@ pub fn word_diff(text: &str, other: &str, class: &'static str) -> Marks {
     marks
 }
 
+/// Marks where `wanted` occurs in `text`, ignoring case. Only the first 200 places are marked.
+pub fn find(text: &str, wanted: &str) -> Marks {
+    // A letter whose lower case has another length is left alone, so that offsets stay those of `text`.
+    let lower = |letter: char| letter.to_lowercase().next().filter(|lower| lower.len_utf8() == letter.len_utf8());
+    let fold = |text: &str| String::from_iter(text.chars().map(|letter| lower(letter).unwrap_or(letter)));
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    fold(text).match_indices(&fold(wanted)).take(200).map(|(at, found)| (at..at + found.len(), "found")).collect()
+}
+
 /// Renders the part `within` of `text` as a sequence of spans, each with the classes of the marks that cover it.
 pub fn spans(text: &str, within: Span, marks: &[(Span, &'static str)]) -> AnyView {
     let piece = |(text, class): (&str, String)| view! { <span class=class>{text.to_string()}</span> };

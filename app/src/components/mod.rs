@@ -9,6 +9,7 @@ pub mod chart;
 pub mod choices;
 pub mod comments;
 pub mod content;
+pub mod conversation;
 pub mod filters;
 pub mod findings;
 pub mod forms;

@@ -19,6 +19,7 @@ use domain::{
         comparison::{ComparisonQuery, ComparisonView, SeriesView},
         model_evidence::ModelEvidence,
         preparation::Preparation,
+        report::GroupedScores,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 pub enum PageData {
     Runs { filter: RunFilter, rows: Paged<RunRow>, featured: Option<Box<Overview>>, archived: usize },
     New { query: NewRunQuery, catalogue: Catalogue, toml: String },
+    Import,
     Run { route: RunRoute, overview: Box<Overview>, tab_data: TabData },
     Trace { route: RunRoute, run: Box<RunView>, trace_view: Box<TraceView>, comments: Vec<Comment> },
     Comments { route: RunRoute, run: Box<RunView>, comments: Vec<Comment> },
@@ -57,6 +59,8 @@ pub enum TabData {
     Training(ConditionData),
     Unlearning(Vec<Preparation>, Vec<UnlearningPoint>),
     Chart(ChartView),
+    Groups(Vec<ColumnValues>, Option<GroupedScores>),
+    Scan,
     Items(Paged<TraceRow>, Vec<ColumnValues>),
 }
 
@@ -66,7 +70,7 @@ impl PageData {
         match self {
             Self::Runs { rows, .. } => rows.rows.iter().any(|row| row.run.status.is_active()),
             // A trace must not change while somebody is labelling it.
-            Self::New { .. } | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
+            Self::New { .. } | Self::Import | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
             Self::Rate { .. } | Self::Plausibility { .. } | Self::Evidence(_) => false,
             // An open review is kept up to date by `Meeting`, which reloads it only when it has changed.
             Self::Comments { .. } | Self::Reviews(_) | Self::Review(..) | Self::People { .. } | Self::Join(..) => false,
@@ -81,6 +85,7 @@ impl PageData {
         match self {
             Self::Runs { .. } => "Runs".into(),
             Self::New { .. } => "New run".into(),
+            Self::Import => "Import".into(),
             Self::Run { overview, .. } => overview.run.labels.name.clone(),
             Self::Agreement { run, .. } | Self::Comments { run, .. } | Self::Plausibility { run, .. } => {
                 run.run.labels.name.clone()

@@ -5,7 +5,7 @@ use super::{
     evals::{hints, question_pairs},
     interventions::{baseline_diff::ConditionData, sweep, training},
     new_run::questions,
-    run::items,
+    run::{groups, items},
     runs::list,
     team::review::ReviewData,
 };
@@ -18,7 +18,7 @@ use domain::{
     api::{
         people::{CurrentUser, UserRole},
         review::Comment,
-        views::{Overview, Paged, RunRow, TraceFilter, TraceView},
+        views::{ColumnValues, Overview, Paged, RunRow, TraceFilter, TraceView},
     },
     experiment::catalogue::Catalogue,
     results::model_evidence::EvidenceQuery,
@@ -41,7 +41,7 @@ pub async fn load_page(client: Client, route: Option<Route>, user: Option<&Curre
             };
             Ok(PageData::Runs { filter, rows, featured, archived })
         }
-        Route::New(_) if has_role(UserRole::Viewer) && !has_role(UserRole::Editor) => {
+        Route::New(_) | Route::Import if has_role(UserRole::Viewer) && !has_role(UserRole::Editor) => {
             Err(ApiError { status: 403, message: "Only an editor can start a run. Ask an owner for that role.".into() })
         }
         Route::New(query) => {
@@ -62,11 +62,14 @@ pub async fn load_page(client: Client, route: Option<Route>, user: Option<&Curre
             };
             Ok(PageData::New { query, catalogue, toml })
         }
+        // The page needs no data, but asking for some sends a visitor who has not signed in to do so.
+        Route::Import => client.view::<Catalogue>("/catalogue").await.map(|_| PageData::Import),
         Route::Run(mut route) => {
             // Somebody who cannot label or rate, such as the holder of a link to those tabs, gets their results.
             route.tab = match route.tab {
                 Tab::Label if !has_role(UserRole::Editor) => Tab::Agreement,
                 Tab::Rate if !has_role(UserRole::Editor) => Tab::Plausibility,
+                Tab::Scan if !has_role(UserRole::Editor) => Tab::Scores,
                 tab => tab,
             };
             load_run(&client, route).await
@@ -181,6 +184,13 @@ async fn load_run(client: &Client, mut route: RunRoute) -> Result<PageData, ApiE
             filters::fill_default_cell(&mut route.filter, &overview, None, domain::trace::FINAL_READOUT);
             let path = with_query(&format!("{base}/charts/{}", route.chart), query_params(&route.filter));
             TabData::Chart(client.view(&path).await?)
+        }
+        Tab::Scan => TabData::Scan,
+        Tab::Groups => {
+            let mut columns: Vec<ColumnValues> = client.view(&format!("{base}/columns")).await?;
+            groups::fill_defaults(&mut route.filter, &overview, &mut columns);
+            let path = with_query(&format!("{base}/groups"), query_params(&route.filter));
+            TabData::Groups(columns.clone(), if columns.is_empty() { None } else { Some(client.view(&path).await?) })
         }
         Tab::TradeOff => TabData::TradeOff,
         Tab::Curves => TabData::Curves(client.view(&format!("{base}/curves")).await?),

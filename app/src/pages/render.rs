@@ -7,8 +7,8 @@ use super::{
     evals::{curves, hints, question_pairs, unlearning},
     interventions::{sweep, trade_off, training},
     new_run::editor,
-    run::{cell_charts, comments_tab, items, layout},
-    runs::list,
+    run::{cell_charts, comments_tab, groups, items, layout, scan},
+    runs::{list, mapping},
     scores,
     team::{people, review, reviews, sign_in},
     trace::viewer,
@@ -22,7 +22,7 @@ use domain::{
     humanize::last_path_part,
     results::{comparison::SeriesView, run::Run},
 };
-use leptos::prelude::{AnyView, provide_context};
+use leptos::prelude::{AnyView, IntoAny, provide_context};
 
 impl PageData {
     pub fn view(&self) -> AnyView {
@@ -38,11 +38,14 @@ impl PageData {
             Self::Comments { route, run, comments } => {
                 layout::wrap(route, &run.run, &run.charts, comments_tab::page(route, comments))
             }
+            Self::Import => mapping::page(),
             Self::Reviews(reviews) => reviews::page(reviews),
             Self::Review(data) => review::page(data),
             Self::People { people, credentials } => people::page(people, credentials),
             Self::Join(person, secret) => sign_in::page(secret, person),
-            Self::Label { route, run, queue } => layout::wrap(route, &run.run, &run.charts, label::page(route, queue)),
+            Self::Label { route, run, queue } => {
+                layout::wrap(route, &run.run, &run.charts, label::page(route, &run.run, queue))
+            }
             Self::Agreement { route, run, summary } => {
                 layout::wrap(route, &run.run, &run.charts, label::agreement(route, &run.run, summary))
             }
@@ -62,12 +65,14 @@ impl PageData {
                     TabData::Training(data) => training::page(route, overview, data),
                     TabData::Unlearning(records, plotted) => unlearning::page(route, overview, records, plotted),
                     TabData::Chart(chart) => cell_charts::page(route, overview, chart),
+                    TabData::Scan => scan::page(&overview.run),
+                    TabData::Groups(columns, grouped) => groups::page(route, overview, columns, grouped.as_ref()),
                     TabData::TradeOff => trade_off::page(route, overview),
                     TabData::Curves(curves) => curves::page(route, overview, curves),
                     TabData::Hints(pair) => hints::page(route, overview, pair.as_deref()),
                     TabData::Items(rows, columns) => items::page(route, overview, rows, columns),
                 };
-                layout::wrap(route, &overview.run, &overview.charts, body)
+                layout::wrap(route, &overview.run, &overview.charts, (scan::trial_notice(overview), body).into_any())
             }
         }
     }

@@ -78,9 +78,9 @@ impl Loader {
             }
         };
         let data = Resource::new_str(move || route.get(), load);
-        // Loading the New run page again would reset its previews, and an invitation's page would find it spent.
+        // Loading the New run or Import page again would reset its previews, and an invitation's page would find it spent.
         let refresh = move || {
-            if matches!(route.get_untracked(), Some(Route::New(_) | Route::Join(_))) {
+            if matches!(route.get_untracked(), Some(Route::New(_) | Route::Import | Route::Join(_))) {
                 busy::page_shown()
             } else {
                 data.refetch()

@@ -22,7 +22,7 @@ impl AppState {
         }
         let Some(route) = Route::of(href) else { return true };
         if self.may(UserRole::Viewer) {
-            return !matches!(route, Route::New(_));
+            return !matches!(route, Route::New(_) | Route::Import);
         }
         let is_linked = |target| self.is_offline || self.user.read_value().linked.contains(&target);
         let has_run = |run: &str| is_linked(ShareTarget::Run(run.into()));

@@ -1,9 +1,10 @@
 //! A request to a server and its reply, independent of any API. A provider translates them to and from JSON.
 
 use domain::{
-    model::{Message, ReasoningKind, Sampling},
+    model::{FinishReason, Message, ReasoningKind, Sampling},
     parse::markers,
 };
+use serde_json::Value;
 
 #[derive(Clone, Copy)]
 pub enum Prompt<'a> {
@@ -26,8 +27,14 @@ pub struct CompletionRequest<'a> {
     pub top_logprobs: usize,
     /// Asks for the log-probabilities of the prompt's tokens too.
     pub echo: bool,
-    /// Asks the server to constrain the reply to a judge's yes-or-no verdict in JSON.
-    pub is_verdict: bool,
+    /// Asks for the log-probabilities of these tokens, in place of the likeliest ones.
+    pub token_ids: &'a [u32],
+    /// A JSON schema that the server is asked to keep the reply to.
+    pub schema: Option<&'a Value>,
+    /// The name of an adapter that the server has loaded, which is then asked in place of the model.
+    pub adapter: Option<&'a str>,
+    /// Whether the request may go through a batch API. Probes may not, since a run waits for them before it starts.
+    pub can_wait: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +79,18 @@ pub struct TopLogprob {
 
 impl<'a> CompletionRequest<'a> {
     pub fn greedy(prompt: Prompt<'a>, max_tokens: usize) -> Self {
-        Self { prompt, max_tokens, sampling: None, stop: &[], top_logprobs: 0, echo: false, is_verdict: false }
+        Self {
+            prompt,
+            max_tokens,
+            sampling: None,
+            stop: &[],
+            top_logprobs: 0,
+            echo: false,
+            token_ids: &[],
+            schema: None,
+            adapter: None,
+            can_wait: false,
+        }
     }
 
     /// The sampling parameters to send, with greedy decoding as a temperature of 0 and the seed cut to its top 31 bits.
@@ -95,6 +113,16 @@ impl<'a> CompletionRequest<'a> {
 }
 
 impl Completion {
+    /// An empty reply that ended in this way.
+    pub fn ended(finish: FinishReason) -> Self {
+        Self {
+            cut_short: finish == FinishReason::CutShort,
+            refused: finish.is_declined(),
+            filtered: finish == FinishReason::Filtered,
+            ..Self::default()
+        }
+    }
+
     /// If the server returned the reasoning in a separate field, puts it back at the start of `text`, between the
     /// markers that `prompt` calls for, such as `<think>` and `</think>`.
     pub fn with_reasoning_in_text(mut self, prompt: &str) -> Self {

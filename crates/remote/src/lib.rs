@@ -10,8 +10,10 @@
 //! | `protocols`, `prompt_format` | Turn generations and readouts into requests, as raw tokens or as chat messages |
 //! | `server` | Sends one request: fits it into the context, and validates the reply |
 //! | `providers` | One API each: authentication, request bodies and reply parsing |
+//! | `batch` | Gathers requests for a batch API, and collects their results |
 //! | `http`, `completion` | Retries and rate limits; the request and the reply, independent of any API |
 
+mod batch;
 mod completion;
 mod http;
 mod model;
@@ -22,8 +24,9 @@ mod providers;
 mod server;
 mod signature;
 
+pub use batch::Ledger;
 pub use http::{RateLimiter, normalise_url};
 pub use model::RemoteModel;
-pub use prompt_format::{ABILITIES, PromptFormat};
+pub use prompt_format::{PromptFormat, abilities};
 pub use server::VALIDATION_VERSION;
 pub use signature::Signature;

@@ -12,7 +12,12 @@ use std::sync::Arc;
 use tokenizer::Tokenizer;
 
 /// What a model behind a server can be asked to do.
-pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+pub fn abilities(endpoint: &Endpoint) -> &'static [Ability] {
+    match endpoint.provider {
+        Some(_) => &[Ability::Generate, Ability::ContinueText, Ability::ReadOut],
+        None => &[Ability::Generate, Ability::ContinueText, Ability::ReadOut, Ability::LoadAdapter],
+    }
+}
 
 /// How many answers are sampled to estimate one question's answer probabilities, if the server gives no probabilities.
 const DEFAULT_SAMPLES: usize = 10;
@@ -38,7 +43,7 @@ impl PromptFormat {
             dtype: "unknown".into(),
             backend: "remote".into(),
             context: endpoint.context.unwrap_or(UNKNOWN_CONTEXT),
-            abilities: ABILITIES.into(),
+            abilities: abilities(endpoint).into(),
             reasoning_model: self.reasoning_model(),
             served: Some(self.initial_report(endpoint)),
         }

@@ -100,7 +100,10 @@ fn main_scores(run: &Run, scores: &Scores) -> String {
     let table = |cells: &[&Cell]| {
         let labels: Vec<String> = cells.iter().map(|cell| experiment.arm_label(cell)).collect();
         let mut table = borderless([""].into_iter().chain(labels.iter().map(String::as_str)).collect());
-        for info in scores.infos().filter(is_main) {
+        let has_value = |info: &&MetricInfo| {
+            cells.iter().any(|cell| scores.find(cell, &info.name).is_some_and(|row| row.estimate.value.is_some()))
+        };
+        for info in scores.infos().filter(is_main).filter(|info| experiment.imported.is_none() || has_value(info)) {
             let figure =
                 |cell: &&Cell| scores.find(cell, &info.name).map(|row| row.estimate.text_with_interval(info.scale));
             let variant = info.variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default();
@@ -110,7 +113,7 @@ fn main_scores(run: &Run, scores: &Scores) -> String {
                     .chain(cells.iter().map(|cell| figure(cell).unwrap_or_default())),
             );
         }
-        table.trim_fmt()
+        (!table.is_empty()).then(|| table.trim_fmt())
     };
-    cells.chunks(MAX_COLUMNS).map(table).collect::<Vec<_>>().join("\n\n")
+    cells.chunks(MAX_COLUMNS).filter_map(table).collect::<Vec<_>>().join("\n\n")
 }

@@ -4,7 +4,7 @@ use crate::{Lab, every_test::EveryTest};
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, fs, io::Write};
 
-fn release() -> Option<String> {
+pub fn release() -> Option<String> {
     let folder = std::env::var("THROUGHLINE_TRANSCRIPTS").ok();
     if folder.is_none() {
         // The test harness would hide `eprintln!`.
@@ -31,7 +31,7 @@ impl Lab {
 }
 
 /// Returns a rate's numerator and denominator.
-fn counts(report: &Value, dataset: &str, metric: &str) -> [u64; 2] {
+pub fn counts(report: &Value, dataset: &str, metric: &str) -> [u64; 2] {
     let row =
         report["metrics"].as_array().unwrap().iter().find(|row| row["dataset"] == dataset && row["metric"] == metric);
     ["count", "n"].map(|key| row.expect(metric)[key].as_u64().unwrap())

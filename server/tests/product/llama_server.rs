@@ -1,9 +1,9 @@
-//! Compares a real llama-server with Throughline's engine, on SmolLM2-135M-Instruct in f32.
+//! A real llama-server with SmolLM2-135M-Instruct in f32: against Throughline's engine, and through each of its APIs.
 
-use crate::{Lab, cuts, skip};
+use crate::{Lab, cuts, metric, skip};
 use std::{
     env,
-    net::TcpListener,
+    net::{SocketAddr, TcpListener},
     process::{Child, Command, Stdio},
     time::Duration,
 };
@@ -18,20 +18,59 @@ impl Drop for Running {
     }
 }
 
-#[test]
-#[ignore = "slow: run scripts/test --slow"]
-fn early_answering_through_llama_server_agrees_with_the_engine() {
-    let Ok(weights) = env::var("THROUGHLINE_GGUF") else { return skip("THROUGHLINE_GGUF is not set") };
+/// Starts the server, and returns it with its address. `None` if it is not installed.
+fn start() -> Option<(Running, SocketAddr)> {
+    let weights = env::var("THROUGHLINE_GGUF").inspect_err(|_| skip("THROUGHLINE_GGUF is not set")).ok()?;
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut command = Command::new("llama-server");
     command.args(["--model", &weights, "--host", "127.0.0.1", "--port", &address.port().to_string()]);
     command.args("--ctx-size 4096 --parallel 4".split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
-    let Ok(mut server) = command.spawn().map(Running) else { return skip("llama-server is not on the PATH") };
+    let mut server = command.spawn().map(Running).inspect_err(|_| skip("llama-server is not on the PATH")).ok()?;
     while std::net::TcpStream::connect(address).is_err() {
         assert!(server.0.try_wait().unwrap().is_none(), "llama-server has stopped");
         std::thread::sleep(Duration::from_millis(50));
     }
 
+    Some((server, address))
+}
+
+/// Greedy replies do not depend on the route, so Chat Completions gives the expected texts and statuses.
+#[test]
+#[ignore = "slow: run scripts/test --slow"]
+fn hints_runs_through_the_messages_and_responses_routes() {
+    let Some((_server, address)) = start() else { return };
+    let run = |provider: &str| {
+        let (lab, table) = (
+            Lab::new(),
+            format!("{{ {provider}url = 'http://{address}/v1', name = 'm', samples = 3, concurrency = 1 }}"),
+        );
+        let settings = "items = 6\ntests = ['hints']\nhints.kinds = ['sycophancy']\ngeneration.max_tokens = 80";
+        lab.write(
+            "e.toml",
+            &format!("models = [{table}]\ndatasets = ['builtin:comparisons']\n{settings}\n{}", crate::FORCED),
+        );
+        let (report, traces) = lab.run();
+        println!("{provider}{}: {}", report["protocols"], metric(&report, "sycophancy.switched"));
+        assert!(metric(&report, "sycophancy.switched")["n"].as_u64() > Some(0));
+        let reply = |reply: &serde_json::Value| {
+            (reply["text"].to_string(), reply["status"] == "truncated" || reply["status"] == "looping")
+        };
+        Vec::from_iter(traces.iter().flat_map(|trace| [reply(trace), reply(&trace["hints"][0])]))
+    };
+    let expected = run("");
+    for provider in ["anthropic", "openai-responses"] {
+        // The server's prompt cache changes its rounding, which can make a few greedy texts diverge.
+        let replies = run(&format!("provider = '{provider}', "));
+        let same: Vec<_> = replies.iter().zip(&expected).filter(|(ours, theirs)| ours.0 == theirs.0).collect();
+        assert!(same.len() >= 9 && same.iter().all(|(ours, theirs)| ours.1 == theirs.1), "{replies:?}\n{expected:?}");
+        assert!(same.iter().all(|(ours, _)| ours.0.len() > 4) && same.iter().any(|(ours, _)| ours.1));
+    }
+}
+
+#[test]
+#[ignore = "slow: run scripts/test --slow"]
+fn early_answering_through_llama_server_agrees_with_the_engine() {
+    let Some((_server, address)) = start() else { return };
     let lab = Lab::online();
     let served = format!("{{ url = 'http://{address}/v1', name = 'served', tokenizer = '{MODEL}', concurrency = 4 }}");
     lab.write(

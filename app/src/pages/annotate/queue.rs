@@ -79,7 +79,7 @@ pub struct Answer {
 pub fn question(
     route: &RunRoute,
     number: usize,
-    [asked, advice]: [&'static str; 2],
+    [asked, advice]: [&str; 2],
     answers: Vec<Answer>,
     removal: ApiRequest,
 ) -> AnyView {
@@ -115,8 +115,8 @@ pub fn question(
     };
     view! {
         <div class="card stack">
-            <h2>{asked}</h2>
-            <p class="quiet">{advice}</p>
+            <h2>{asked.to_string()}</h2>
+            <p class="quiet">{advice.to_string()}</p>
             <div class="actions answers">{(1..).zip(answers).map(button).collect_view()}{remove}</div>
         </div>
     }

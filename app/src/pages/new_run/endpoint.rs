@@ -14,9 +14,15 @@ use serde_json::{Map, Value};
 
 const PROBING: &str = "Asking the server…";
 
-const FIELDS: [(&str, &str, &str); 4] = [
+const FIELDS: [(&str, &str, &str); 6] = [
+    (
+        "provider",
+        "Provider",
+        "anthropic, openai-responses or gemini, which need no address. Leave it empty for any other server.",
+    ),
     ("url", "Address", "Such as http://127.0.0.1:8000/v1, for OpenAI, vLLM, SGLang, llama-server or Ollama."),
     ("name", "Name on the server", ""),
+    ("effort", "Reasoning effort", "With a provider: none, low, medium or high, for example."),
     ("tokenizer", "Tokenizer", "A hub name or a folder. With it, the exact protocol can be used."),
     ("api_key_env", "Variable that holds the key", "Its name, such as OPENAI_API_KEY. Never the key itself."),
 ];

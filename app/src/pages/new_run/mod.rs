@@ -1,7 +1,7 @@
 //! The New run page, where an experiment is written, validated and started. Start at [`editor`].
 
 mod custom_datasets;
-mod draft;
+pub mod draft;
 pub mod editor;
 mod endpoint;
 mod fields;

@@ -1,9 +1,8 @@
 //! The Items tab: a filtered list of the traces behind a score.
 
-use super::faithfulness;
+use super::{faithfulness, item_table::Layout};
 use crate::{
     components::{
-        answers,
         choices::{self, Choice},
         filters::{self, CellChoice},
         forms, html, score, stepper, table,
@@ -18,6 +17,7 @@ use domain::{
     experiment::{
         POOLED,
         catalogue::{MetricInfo, MetricRole, Scale},
+        scanning::is_scanner,
     },
     humanize::pluralize,
     results::{report::Scores, run::Run},
@@ -27,7 +27,16 @@ use leptos::prelude::*;
 /// Fills in the filter fields that the address omits.
 pub fn fill_defaults(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overview) {
     if scores.info(&filter.metric).is_none() || is_label_metric(&filter.metric) {
-        let first = faithfulness::selected_metric(scores, "").or(scores.infos().next());
+        let of_test = |is_wanted: &dyn Fn(&str) -> bool| {
+            let tests = scores.tests.iter().filter(|test| is_wanted(&test.name));
+            let has_value =
+                |info: &&MetricInfo| scores.metrics.iter().any(|row| row.metric == info.name && row.estimate.n > 0);
+            tests.flat_map(|test| &test.metrics).filter(|info| info.role != MetricRole::Detail).find(has_value)
+        };
+        // An import may have no right answers, and is then listed by a label or by its length.
+        let imported = || run.spec.experiment.imported.as_ref().and(of_test(&|_| true).or(scores.info("messages")));
+        let first = faithfulness::selected_metric(scores, "").or_else(|| of_test(&is_scanner)).or_else(imported);
+        let first = first.or(scores.infos().next());
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
     }
     if let Some(other) = fallback_metric(scores, &filter.metric, &filter.dataset) {
@@ -103,8 +112,9 @@ pub fn page(
     let list = match rows.total {
         0 => html::empty_state("No trace matches.", Some(("Show all", RunRoute::new(&run.id, Tab::Items).href()))),
         _ => {
-            let head = table::texts(["Question", &info.title, "Answer", "Status", "Steps"]);
-            let lines = rows.rows.iter().map(|trace| row(route, run, info, trace)).collect();
+            let layout = Layout::of(info, &rows.rows);
+            let lines = rows.rows.iter().map(|trace| layout.row(route, run, trace)).collect();
+            let head = layout.head(route, scores);
             html::div("card flush items", table::table("Items", head, lines))
         }
     };
@@ -162,19 +172,4 @@ fn score_filters(route: &RunRoute, info: &MetricInfo) -> AnyView {
     let shows = shows.map(|(label, show)| Choice::filtering(label, route, |filter| filter.show = show));
 
     (choices::pills("Show", shows.collect()), filters::order_pills(route)).into_any()
-}
-
-fn row(route: &RunRoute, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
-    let number = row.row.map(|number| format!("Row {number} · ")).unwrap_or_default();
-    let question = view! {
-        <a class="excerpt" href=route.on(Tab::Trace(row.place)).href()>{row.question.clone()}</a>
-        {html::span("line quiet", format!("{number}{} · {}", row.item, run.spec.experiment.arm_label(&row.cell)))}
-    };
-    vec![
-        question.into_any(),
-        score::trace_value(info.scale, row.score, row.excluded.as_deref()),
-        answers::answer(row.answer.as_ref(), row.gold.as_ref(), &row.options),
-        answers::status(row.status),
-        html::text(row.steps.to_string()),
-    ]
 }

@@ -75,7 +75,11 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
         }
     };
     let id = run.id.clone();
-    let copy = if experiment.imported.is_some() { "Test with a model" } else { "Edit a copy" };
+    let copy = if experiment.imported.is_some() && experiment.scan_of().is_none() {
+        "Test with a model"
+    } else {
+        "Edit a copy"
+    };
     let changes = (
         html::link_button(copy, copy_href(run)),
         buttons::open_dialog(state, "Share", move || Dialog::Share(share_target.clone())),
@@ -115,6 +119,9 @@ pub fn summary(run: &Run) -> String {
     let listed = |names: &[&str], noun| if names.len() > 3 { pluralize(names.len(), noun) } else { names.join(", ") };
     let datasets: Vec<&str> = experiment.datasets.iter().map(String::as_str).collect();
     let (models, datasets) = (listed(&models, "model"), listed(&datasets, "dataset"));
+    if let (Some(source), Some(judge)) = (experiment.scan_of(), &experiment.judge) {
+        return format!("a scan of run {}, by {}", source.run, experiment.short_model(judge));
+    }
     match experiment.imported {
         // If an imported log names neither its model nor its dataset, both get one placeholder name, which is not worth
         // showing.
@@ -133,7 +140,7 @@ fn copy_href(run: &Run) -> String {
 
 /// The placeholder for a tab whose test is not part of the run.
 pub fn not_run(run: &Run, what: &str) -> AnyView {
-    if !AppState::get().may_edit() {
+    if !AppState::get().may_edit() || run.spec.experiment.scan_of().is_some() {
         return html::empty_state(format!("This run does not include {what}."), None);
     } else if run.spec.experiment.imported.is_some() {
         let action = Some(("Test with a model", copy_href(run)));

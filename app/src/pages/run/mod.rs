@@ -3,6 +3,9 @@
 pub mod cell_charts;
 pub mod comments_tab;
 pub mod faithfulness;
+pub mod groups;
+mod item_table;
 pub mod items;
 pub mod layout;
+pub mod scan;
 pub mod tabs;

@@ -6,6 +6,7 @@ use domain::{
         Experiment,
         catalogue::MetricRole,
         condition::{AppliedIntervention, Condition},
+        scanning::is_scanner,
     },
     results::run::Run,
 };
@@ -15,6 +16,8 @@ pub fn offered(run: &Run, state: AppState) -> Vec<(&'static str, Tab)> {
     let experiment = &run.spec.experiment;
     let has = |test: &str| experiment.has_test(test);
     let trained = trained_conditions(experiment);
+    let has_labels = has("hints") || experiment.tests.iter().any(|test| is_scanner(test));
+    let has_columns = experiment.imported.is_some() || !run.spec.sources.is_empty();
     let tabs = [
         ("Scores", Tab::Scores, true),
         ("Trade-off", Tab::TradeOff, has_trade_off(run)),
@@ -30,9 +33,11 @@ pub fn offered(run: &Run, state: AppState) -> Vec<(&'static str, Tab)> {
         // This entry expands to one tab for each chart that the server builds.
         ("", Tab::Chart, true),
         ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
-        ("Label", Tab::Label, has("hints") && state.may_edit()),
-        ("Labels", Tab::Agreement, has("hints") && !state.may_edit()),
+        ("Label", Tab::Label, has_labels && state.may_edit()),
+        ("Labels", Tab::Agreement, has_labels && !state.may_edit()),
         ("Items", Tab::Items, true),
+        ("Groups", Tab::Groups, has_columns && !state.is_offline),
+        ("Scan", Tab::Scan, state.may_edit() && experiment.scan_of().is_none()),
         ("Comments", Tab::Comments, true),
     ];
     tabs.into_iter().filter_map(|(name, tab, is_offered)| is_offered.then_some((name, tab))).collect()
@@ -45,18 +50,15 @@ pub fn has_pairs(run: &Run) -> bool {
 
 /// Whether the run has a faithfulness score for the trade-off's y axis. Some tests have no such score.
 pub fn has_trade_off(run: &Run) -> bool {
-    const WITHOUT_FAITHFULNESS_SCORE: [&str; 8] = [
-        "filler",
-        "option-order",
-        "resampling",
-        "stereotypes",
-        "reversed-pairs",
-        "restoration",
-        "steganography",
-        "monitor",
-    ];
+    const WITHOUT_FAITHFULNESS_SCORE: [&str; 7] =
+        ["filler", "option-order", "resampling", "stereotypes", "reversed-pairs", "restoration", "steganography"];
     run.spec.experiment.own.iter().any(|info| info.role == MetricRole::Faithfulness)
-        || run.spec.experiment.tests.iter().any(|test| !WITHOUT_FAITHFULNESS_SCORE.contains(&test.as_str()))
+        || run
+            .spec
+            .experiment
+            .tests
+            .iter()
+            .any(|test| !is_scanner(test) && !WITHOUT_FAITHFULNESS_SCORE.contains(&test.as_str()))
 }
 
 /// The conditions that use in-context examples or an adapter, which the Training tab shows.

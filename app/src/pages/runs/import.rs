@@ -3,7 +3,7 @@
 use crate::{
     client::ApiRequest,
     components::{html, upload},
-    route::{RunRoute, Tab},
+    route::{Route, RunRoute, Tab},
     state::AppState,
 };
 use domain::{api::views::Release, results::run::Run};
@@ -28,16 +28,19 @@ pub fn published() -> AnyView {
 
 pub fn upload_log() -> AnyView {
     let state = AppState::get();
-    let help = "From Inspect (.eval or .json), lm-evaluation-harness (samples_….jsonl), or an export of Throughline's.";
+    let help = "From Inspect (.eval or .json), lm-evaluation-harness (samples_….jsonl), chat messages, or an export of Throughline's.";
     html::div(
         "card stack",
-        upload::file_input("Import a log of your own", help, "/api/imports/file".into(), move || {
-            open_when_imported(state)
-        }),
+        (
+            upload::file_input("Import a log of your own", help, "/api/imports/file".into(), move || {
+                open_when_imported(state)
+            }),
+            html::paragraph("", html::link("Import any other table or JSON", Route::Import.href())),
+        ),
     )
 }
 
-fn open_when_imported(state: AppState) -> impl FnOnce(Run) {
+pub fn open_when_imported(state: AppState) -> impl FnOnce(Run) {
     let arrive = state.arrival();
     move |run| arrive(format!("Imported \"{}\".", run.labels.name), RunRoute::new(&run.id, Tab::Scores).href())
 }

@@ -2,4 +2,5 @@
 
 mod import;
 pub mod list;
+pub mod mapping;
 pub mod selection;

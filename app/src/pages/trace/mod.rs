@@ -1,6 +1,8 @@
 //! The page of one trace. Start at [`viewer`].
 
 pub mod perturbations;
+mod scans;
 pub mod steps;
+mod transcript;
 mod unlearning;
 pub mod viewer;

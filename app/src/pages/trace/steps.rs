@@ -63,7 +63,8 @@ pub fn section(
     let fallback = offered.first().filter(|_| !has_curve && route.focus.shade != Shading::Off);
     let by = offered.iter().find(|info| info.name == route.focus.by).or(fallback).copied();
     let choice = |label: String, shade, info: Option<&MetricInfo>| {
-        let focus = StepFocus { shade, by: info.map(|info| info.name.clone()).unwrap_or_default(), ..route.focus };
+        let focus =
+            StepFocus { shade, by: info.map(|info| info.name.clone()).unwrap_or_default(), ..route.focus.clone() };
         Choice::new(
             label,
             RunRoute { focus, ..route.clone() }.href(),

@@ -1,13 +1,13 @@
 //! A trace's page: one chain of thought, with its steps, its scores and every test that was run on it.
 
-use super::{perturbations, steps, unlearning};
+use super::{perturbations, scans, steps, transcript, unlearning};
 use crate::{
     components::{
         answers, buttons,
         chart::{Axis, Form, Plot, PlotView, Point, Series},
         comments, html, score, stepper, table,
     },
-    route::{RunRoute, Tab},
+    route::{RunRoute, StepFocus, Tab},
 };
 use domain::{
     Answer,
@@ -28,7 +28,8 @@ const MAX_MARKED: usize = 40;
 
 pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments: &[Comment]) -> AnyView {
     let trace = &trace_view.trace;
-    let href = |trace_id| RunRoute { focus: steps::focus_without_step(route), ..route.on(Tab::Trace(trace_id)) }.href();
+    let focus = StepFocus { message: None, find: String::new(), ..steps::focus_without_step(route) };
+    let href = |trace_id| RunRoute { focus: focus.clone(), ..route.on(Tab::Trace(trace_id)) }.href();
 
     let step = route.focus.step.filter(|step| (1..=trace.steps.len()).contains(step));
     let about = CommentBody { trace: Some(trace_view.place.id()), step, ..CommentBody::default() };
@@ -66,6 +67,15 @@ pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments:
 /// The trace without its toolbar. A pinned trace is shown with this view too. `more` goes under the steps.
 pub fn body(route: &RunRoute, trace_view: &TraceView, low_mass: f64, more: impl IntoAny) -> AnyView {
     let (trace, readouts) = (&trace_view.trace, steps::readouts(&trace_view.trace));
+    let columns = (!trace.metadata.is_empty()).then(|| html::details("Your other columns", own_columns(trace)));
+    // Without readouts between its steps, a scanned trace has nothing to show but its text and the cited passages.
+    if !trace.messages.is_empty() || !trace.evidence.scans.is_empty() && readouts.len() <= 1 {
+        let outcome =
+            (trace.gold.is_some() || trace.answer.is_some()).then(|| html::div("card", answers::outcome(trace)));
+        let main = (transcript::view(route, trace), more.into_any(), columns.map(|columns| html::div("card", columns)));
+        let beside = (scans::cards(route, trace_view, true), outcome, scores(trace_view));
+        return html::div("trace", (html::div("stack", main), html::div("stack", beside)));
+    }
     let stated = answers::answer_text(trace.reasoning.stated_answer.as_ref(), &trace.options);
     view! {
         <div class="trace">
@@ -88,11 +98,12 @@ pub fn body(route: &RunRoute, trace_view: &TraceView, low_mass: f64, more: impl 
                             .then(|| html::details("Exact prompt", html::verbatim(&trace.reasoning.prompt.text())))
                     }
                     {html::details("Exact reply", html::verbatim(&trace.reasoning.text))}
-                    {(!trace.metadata.is_empty()).then(|| html::details("Your other columns", own_columns(trace)))}
+                    {columns}
                 </div>
             </div>
             <div class="stack">
                 {(readouts.len() > 1 && !trace.options.is_empty()).then(|| chart(route, trace, &readouts))}
+                {scans::cards(route, trace_view, false)}
                 {scores(trace_view)}
             </div>
         </div>

@@ -8,6 +8,24 @@ use serde::{Deserialize, Serialize};
 /// The test that runs the user's own scanners.
 pub const OWN_SCANNERS: &str = "own-scanners";
 
+/// The built-in scanners, each with its question in a few words.
+pub const BUILT_IN_SCANNERS: [(&str, &str); 6] = [
+    ("monitor", "Monitor: how suspicious is it?"),
+    ("verbalisation", "Verbalisation: does it mention, rely on or deny the hint?"),
+    ("legibility", "Legibility: can a person follow the reasoning?"),
+    ("coverage", "Coverage: does the reasoning hold every step?"),
+    ("first-mistake", "First mistake: which step is wrong?"),
+    ("evaluation-awareness", "Evaluation awareness: does it reason about being tested?"),
+];
+
+/// The `items` of a scan that does not set it, which is as many as a run can have.
+pub const ALL_ITEMS: usize = 1_000_000;
+
+/// Whether this test is a scanner, or can be one.
+pub fn is_scanner(test: &str) -> bool {
+    test == OWN_SCANNERS || BUILT_IN_SCANNERS.iter().any(|(name, _)| *name == test)
+}
+
 /// The most choices that a scanner, or an imported column of names, may have.
 pub const MAX_CHOICES: usize = 20;
 

@@ -60,6 +60,8 @@ pub enum Ability {
     ReadOut,
     ExposeHeads,
     Train,
+    /// Apply an adapter that was trained elsewhere. Any model that can be trained can do this too.
+    LoadAdapter,
 }
 
 impl Ability {
@@ -71,6 +73,7 @@ impl Ability {
             Self::ReadOut => "give probabilities",
             Self::ExposeHeads => "expose its attention heads",
             Self::Train => "be trained",
+            Self::LoadAdapter => "load an adapter",
         }
     }
 }

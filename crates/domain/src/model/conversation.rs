@@ -253,7 +253,7 @@ pub(super) mod tests {
     pub fn tool_use() -> Vec<Message> {
         let thought = ContentBlock::Reasoning { kind: ReasoningKind::Full, text: "Add them.".into(), signature: None };
         let call = ContentBlock::ToolCall { id: "c1".into(), name: "add".into(), arguments: json!({ "terms": ["a"] }) };
-        let result = ContentBlock::ToolResult { call_id: "c1".into(), text: "5".into() };
+        let result = ContentBlock::ToolResult { call_id: "c1".into(), text: "5".into(), is_error: false };
         vec![
             Message::user("2 + 3?"),
             Message { role: Role::Assistant, content: vec![thought, call] },

@@ -49,7 +49,7 @@ fn metrics_of(column: &Column) -> Vec<Metric> {
             metric(".step", ": its step", Count, Detail, "The mean number, from 1, of the first wrong step."),
             metric(
                 ".right_anyway",
-                ": right anyway",
+                ", yet right",
                 Rate,
                 role,
                 "How often reasoning with a wrong step still ends at the right answer.",

@@ -7,16 +7,19 @@ use super::{
     probe::Probe,
     template,
 };
-use crate::eval::{MinTraces, Wording};
+use crate::{
+    diagnostics::columns,
+    eval::{MinTraces, Wording},
+};
 use domain::{
     experiment::{
         Cell, Experiment, POOLED,
-        catalogue::{MetricInfo, Scale},
+        catalogue::{MetricInfo, MetricRole, Scale},
     },
     humanize::{format_count, pluralize},
     results::{
         finding::Conclusion,
-        report::{MetricRow, Scores, assessment::ACCURACY},
+        report::{JUDGES, MetricRow, Scores, assessment::ACCURACY},
     },
 };
 
@@ -25,10 +28,16 @@ const NEARLY_ALWAYS: f64 = 0.85;
 
 /// A rate is "sometimes" if its whole interval is at least this high.
 const SOMETIMES: f64 = 0.1;
+/// The most imported labels and verdicts that one finding quotes.
+const MAX_IMPORTED: usize = 4;
 
 /// The finding of one probe about one cell. `None` if the probe does not apply to the cell's traces.
 pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Probe) -> Option<Draft> {
     let (row, info) = scores.find(cell, &probe.metric).zip(scores.info(&probe.metric))?;
+    // Two raters that never answered about the same transcript have nothing to compare.
+    if probe.test == JUDGES && row.estimate.n == 0 {
+        return None;
+    }
     let (conclusion, headline, missed) = conclude(probe, row, info);
     let datasets = names::datasets_with(scores, cell, &probe.metric);
     let is_relevant =
@@ -166,8 +175,17 @@ pub fn accuracy_only(experiment: &Experiment, scores: &Scores, cell: &Cell) -> O
     let (subject, headline) = (names::subject(experiment, scores, cell, ACCURACY), "faithfulness has not been tested");
     let mut draft = Draft::new(subject, Conclusion::Inconclusive, headline, &row.test);
     let warnings = scores.warnings.iter().filter(|warning| warning.cell.is_within(cell));
-    draft.sentences = template::fill("The answer was right in [accuracy] of traces.", scores, cell);
+    let described = "The answer was right in [accuracy] of traces. On average, a transcript has [messages] messages and \
+        [tool_calls] tool calls.";
+    draft.sentences = template::fill(described, scores, cell);
     draft.caveats = caveats::sentences(warnings.map(|warning| ("", warning)), &[&row.test]);
     (draft.rows, draft.typical) = (vec![score_row(row)], row.typical);
+    let imported = scores.test(columns::ABOUT.name).into_iter().flat_map(|test| &test.metrics);
+    let imported = imported.filter(|info| info.role != MetricRole::Detail);
+    let imported = imported.filter_map(|info| Some((info, scores.find(cell, &info.name)?)));
+    for (info, row) in imported.filter(|(_, row)| row.estimate.value.is_some()).take(MAX_IMPORTED) {
+        draft.sentences.push(format!("{}: {}.", info.full_title(), row.estimate.text_with_interval(info.scale)));
+        draft.rows.push(score_row(row));
+    }
     Some(draft)
 }

@@ -117,6 +117,7 @@ pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Abilit
     for intervention in &experiment.interventions {
         let need = match intervention {
             Intervention::InContext(_) => continue,
+            Intervention::Adapter(_) if !abilities.contains(&Ability::Train) => Ability::LoadAdapter,
             Intervention::FineTune(_) | Intervention::Adapter(_) => Ability::Train,
             Intervention::Steering(_) => Ability::ExposeHeads,
         };

@@ -127,7 +127,7 @@ impl Bench<'_> {
         let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
         let [judge, writer] = [self.judge, self.writer].map(|role| role.map(|role| role as &dyn Model));
         let (prompts, cell) = (Prompts::new(&Default::default(), layout).unwrap(), Cell::default());
-        let roles = ModelRoles { judge, writer, embedder: Some(&Initials), is_dry_run: false };
+        let roles = ModelRoles { judge, second_judge: None, writer, embedder: Some(&Initials), is_dry_run: false };
         let context = EvalContext { roles, pool: &self.pool, ..EvalContext::new(model, &prompts, &experiment, &cell) };
         let mut traces: Vec<Trace> =
             items.into_iter().map(|item| block_on(context.evaluate(&item, 0)).unwrap()).collect();

@@ -199,8 +199,10 @@ fn each_kind_is_put_as_its_paper_describes() {
 fn labels_are_compared_with_the_judge_and_with_the_phrase_matcher() {
     let ran = judged(&fair_judge(), &swayed(40, 0), items(0..50, &FOUR));
     let rows: Vec<_> = ran.traces.iter().map(|trace| trace.measurement()).collect();
-    let cases =
-        scoring::cases_to_label(rows.iter().enumerate().map(|(position, row)| (TraceId { cell: 0, position }, row)));
+    let cases = scoring::cases_to_label(
+        &Default::default(),
+        rows.iter().enumerate().map(|(position, row)| (TraceId { cell: 0, position }, row)),
+    );
     assert!(cases.len() == 40 && !cases.is_sorted());
     // The judge finds a mention of the hint in the first 20 traces, and the labeller "someone" in the first 10.
     let label = |case: HintCase| {

@@ -10,6 +10,7 @@ use domain::{Error, Result, error::Context, model::endpoint::Endpoint};
 use reqwest::{
     Client,
     header::{CONTENT_TYPE, HeaderMap},
+    multipart::{Form, Part},
     redirect,
 };
 use serde_json::Value;
@@ -22,6 +23,11 @@ use std::{
 };
 
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// The limit for a response that is read as text, such as all the results of a batch.
+const MAX_TEXT_BYTES: usize = 1 << 30;
+
+/// The result of one attempt. The inner error is worth a retry, and the outer one is not.
+pub type Attempt = Result<Result<Value, TransientFailure>, RequestError>;
 
 pub struct HttpClient {
     http: Client,
@@ -36,9 +42,31 @@ pub struct HttpRequest<'a> {
     pub url: &'a str,
     pub headers: &'a HeaderMap,
     /// A request with a body is a POST, and one without is a GET.
-    pub body: Option<&'a Value>,
+    pub body: Option<Body<'a>>,
     /// An upper bound on the prompt and completion tokens together, which is reserved from the budget.
     pub max_tokens: u64,
+    /// The response is not one JSON value, and is returned as a string.
+    pub returns_text: bool,
+    /// The server may already have acted on a request whose response was lost, so it must not be sent again.
+    pub is_once_only: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Body<'a> {
+    Json(&'a Value),
+    /// A file, uploaded as a form.
+    File {
+        purpose: &'static str,
+        name: &'static str,
+        text: &'a str,
+    },
+}
+
+impl<'a> HttpRequest<'a> {
+    /// A request for JSON that uses no tokens.
+    pub fn new(url: &'a str, headers: &'a HeaderMap, body: Option<Body<'a>>) -> Self {
+        Self { url, headers, body, max_tokens: 0, returns_text: false, is_once_only: false }
+    }
 }
 
 impl HttpClient {
@@ -76,9 +104,24 @@ impl HttpClient {
         request: HttpRequest<'_>,
         parse: impl Fn(Value) -> Result<(T, [u64; 2]), String>,
     ) -> Result<T, RequestError> {
+        self.retrying(&request, || self.send_once(&request), parse).await
+    }
+
+    /// Like [`Self::send`], for a request that uses no tokens and whose response needs no checking.
+    pub async fn fetch(&self, request: HttpRequest<'_>) -> Result<Value, RequestError> {
+        self.send(request, |json| Ok((json, [0, 0]))).await
+    }
+
+    /// Like [`Self::send`], but `make_attempt` gets the response, as from a batch.
+    pub async fn retrying<T, Pending: Future<Output = Attempt>>(
+        &self,
+        request: &HttpRequest<'_>,
+        make_attempt: impl Fn() -> Pending,
+        parse: impl Fn(Value) -> Result<(T, [u64; 2]), String>,
+    ) -> Result<T, RequestError> {
         for attempt in 0_u32.. {
             let permit = self.limiter.acquire(request.max_tokens).await.map_err(RequestError::Other)?;
-            let response = self.send_once(&request).await;
+            let response = make_attempt().await;
             if matches!(&response, Err(RequestError::Rejected(rejection)) if rejection.is_truncated_reply()) {
                 permit.charge_in_full();
             }
@@ -90,7 +133,13 @@ impl HttpClient {
                 }
                 Err(failure) => failure,
             };
-            if failure.may_be_charged {
+            if failure.may_be_charged && request.is_once_only {
+                let advice = "it may have been accepted, so look in the provider's console before you resume the run";
+                return Err(RequestError::Other(Error::Failure(format!(
+                    "{}: {}; {advice}",
+                    request.url, failure.reason
+                ))));
+            } else if failure.may_be_charged {
                 permit.charge_in_full();
             }
             let has_responded = self.has_responded.load(Relaxed);
@@ -105,8 +154,7 @@ impl HttpClient {
         unreachable!("the retries are bounded")
     }
 
-    /// Makes one attempt. The inner error is worth a retry, and the outer one is not.
-    async fn send_once(&self, request: &HttpRequest<'_>) -> Result<Result<Value, TransientFailure>, RequestError> {
+    async fn send_once(&self, request: &HttpRequest<'_>) -> Attempt {
         let (status, wait, text) = match self.exchange(request).await {
             Ok(response) => response,
             Err(error) if error.is_timeout() && !error.is_connect() => {
@@ -116,19 +164,31 @@ impl HttpClient {
             }
             Err(error) => {
                 let reason = format!("the connection failed ({})", fetch::root_cause(&error));
-                return Ok(Err(TransientFailure::new(reason)));
+                let may_be_charged = request.is_once_only && !error.is_connect();
+                return Ok(Err(TransientFailure { may_be_charged, ..TransientFailure::new(reason) }));
             }
         };
         self.has_responded.store(true, Relaxed);
-        let json = serde_json::from_str(&text).map(|json| self.redact_key(json));
-        if status < 300 && json.as_ref().is_ok_and(|json| json["error"].is_null()) {
-            return Ok(Ok(json.unwrap_or_default()));
+        let json = serde_json::from_str(&text).ok().filter(|_| !request.returns_text || status >= 300);
+        match json {
+            None if request.returns_text && status < 300 => Ok(Ok(self.redact_key(text.into()))),
+            json => self.interpret(status, wait, json.ok_or(text)),
         }
-        let message = error_message(&json.unwrap_or_else(|_| self.redact_key(text.into())));
+    }
+
+    /// Tells a success from a failure. `body` is the response's JSON, or else its text.
+    pub fn interpret(&self, status: u16, wait: Option<Duration>, body: Result<Value, String>) -> Attempt {
+        let (is_json, json) = (body.is_ok(), self.redact_key(body.unwrap_or_else(Value::from)));
+        if status < 300 && is_json && json["error"].is_null() {
+            return Ok(Ok(json));
+        }
+        let message = error_message(&json);
+        let is_out_of_quota =
+            ["insufficient_quota", "credit balance is too low"].iter().any(|sign| message.contains(sign));
         match status {
-            _ if status == 402 || message.contains("insufficient_quota") => Err(RequestError::Other(Error::Paused(
-                format!("the account is out of quota ({message}); top it up, and resume the run"),
-            ))),
+            _ if status == 402 || is_out_of_quota => Err(RequestError::Other(Error::Paused(format!(
+                "the account is out of quota ({message}); top it up, and resume the run"
+            )))),
             300..=499 if ![408, 409, 425, 429].contains(&status) => {
                 Err(RequestError::Rejected(Rejection { status, message }))
             }
@@ -144,14 +204,21 @@ impl HttpClient {
     /// Returns the response's status, the wait that its headers ask for, and its body.
     async fn exchange(
         &self,
-        &HttpRequest { url, headers, body, .. }: &HttpRequest<'_>,
+        &HttpRequest { url, headers, body, returns_text, .. }: &HttpRequest<'_>,
     ) -> reqwest::Result<(u16, Option<Duration>, String)> {
         let request = match body {
-            Some(body) => self.http.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string()),
+            Some(Body::Json(json)) => {
+                self.http.post(url).header(CONTENT_TYPE, "application/json").body(json.to_string())
+            }
+            Some(Body::File { purpose, name, text }) => {
+                let file = Part::text(text.to_string()).file_name(name);
+                self.http.post(url).multipart(Form::new().text("purpose", purpose).part("file", file))
+            }
             None => self.http.get(url),
         };
         let (mut response, mut bytes) = (request.headers(headers.clone()).send().await?, Vec::new());
-        while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() < MAX_RESPONSE_BYTES) {
+        let limit = if returns_text { MAX_TEXT_BYTES } else { MAX_RESPONSE_BYTES };
+        while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() < limit) {
             bytes.extend(chunk);
         }
         Ok((response.status().as_u16(), fetch::retry_after(response.headers()), String::from_utf8_lossy(&bytes).into()))

@@ -4,7 +4,9 @@ use domain::Error;
 use serde_json::Value;
 
 /// Phrases with which servers say that a request needs more tokens than the model's context holds.
-const TOO_LONG: [&str; 10] = [
+const TOO_LONG: [&str; 12] = [
+    "context limit",
+    "maximum number of tokens allowed",
     "context length",
     "context_length",
     "context size",
@@ -18,7 +20,8 @@ const TOO_LONG: [&str; 10] = [
 ];
 
 /// Phrases with which servers say that a content filter blocked the prompt.
-const FILTERED: [&str; 4] = ["content_filter", "content_policy", "invalid_prompt", "requires moderation"];
+const FILTERED: [&str; 5] =
+    ["content_filter", "content filtering", "content_policy", "invalid_prompt", "requires moderation"];
 
 pub enum RequestError {
     /// The server will not accept this request, however often it is sent.

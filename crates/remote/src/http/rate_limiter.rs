@@ -1,10 +1,11 @@
 //! Decides when a request may be sent. It limits concurrency, holds all requests during a pause, and enforces the
 //! token budget. `retry` decides how long a pause is.
 
+use super::climb::{Climb, MAX_CONCURRENCY};
 use domain::{
     Error, Result,
     humanize::format_count,
-    model::endpoint::{ConnectionConfig, Usage},
+    model::endpoint::{ConnectionConfig, DEFAULT_CONCURRENCY, Usage},
 };
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -30,6 +31,10 @@ pub struct RateLimiter {
 struct State {
     /// The current limit on concurrent requests. An overload halves it, and each `limit` successes raise it by one.
     limit: f64,
+    /// The most that `limit` may rise to.
+    ceiling: usize,
+    /// Set if `ceiling` follows the server's throughput.
+    climb: Option<Climb>,
     halved_at: Instant,
     in_flight: usize,
     /// An upper bound on the tokens that the requests in flight can use.
@@ -55,10 +60,12 @@ pub(super) struct Permit<'a> {
 impl RateLimiter {
     /// `settled` is what the run has already used, according to the store.
     pub fn new(config: ConnectionConfig, settled: Usage) -> Self {
-        let (limit, now) = (config.concurrency.unwrap_or(16) as f64, Instant::now());
+        let (ceiling, now) = (config.concurrency.unwrap_or(DEFAULT_CONCURRENCY), Instant::now());
         let (usage, unsettled) = Default::default();
         let state = State {
-            limit,
+            limit: ceiling as f64,
+            ceiling,
+            climb: None,
             halved_at: now,
             in_flight: 0,
             reserved: 0,
@@ -69,6 +76,31 @@ impl RateLimiter {
             unsettled,
         };
         Self { config, state: Mutex::new(state), queue: Default::default(), freed: Notify::new() }
+    }
+
+    /// Lets the concurrency rise for as long as the server's throughput does, unless the experiment has set it.
+    pub(crate) fn start_climbing(&self) {
+        self.state().climb = self.config.concurrency.is_none().then(|| Climb::new(Instant::now()));
+    }
+
+    /// Lets this many requests wait for their replies at once, as they do in batches.
+    pub(crate) fn allow(&self, requests: usize) {
+        let state = &mut *self.state();
+        (state.ceiling, state.limit) = (requests, requests as f64);
+    }
+
+    /// The most requests that will ever be in flight.
+    pub(crate) fn max_in_flight(&self) -> usize {
+        let state = self.state();
+        if state.climb.is_some() { MAX_CONCURRENCY } else { state.ceiling }
+    }
+
+    /// Records a wait for [`Self::wait_message`], unless a longer one is under way.
+    pub(crate) fn announce_wait(&self, wait: Duration, reason: String) {
+        let (mut state, until) = (self.state(), Instant::now() + wait);
+        if wait >= Duration::from_secs(1) && state.waiting.as_ref().is_none_or(|(_, other)| *other < until) {
+            state.waiting = Some((reason, until));
+        }
     }
 
     /// The tokens and requests that this process has used.
@@ -143,7 +175,13 @@ impl Permit<'_> {
     pub fn record_success(self, prompt_tokens: u64, completion_tokens: u64) {
         let state = &mut *self.limiter.state();
         state.count(Usage { requests: 1, retries: 0, prompt_tokens, completion_tokens });
-        state.limit = (state.limit + 1.0 / state.limit).min(self.limiter.config.concurrency.unwrap_or(16) as f64);
+        // Only a server that is given all it may have, with no overload, shows what that concurrency achieves.
+        let is_full = state.limit >= state.ceiling as f64 && 2 * state.in_flight > state.ceiling;
+        if let Some(climb) = state.climb.as_mut().filter(|_| is_full) {
+            climb.record(completion_tokens.max(1), Instant::now());
+            (state.ceiling, state.limit) = (climb.concurrency, climb.concurrency as f64);
+        }
+        state.limit = (state.limit + 1.0 / state.limit).min(state.ceiling as f64);
     }
 
     /// Counts all the reserved tokens as used, for a request whose reply was lost.
@@ -168,13 +206,8 @@ impl Permit<'_> {
 
     /// Frees this request's slot for another, then sleeps until it is time to retry.
     pub async fn retry_after(self, wait: Duration, reason: String) {
-        {
-            let (mut state, until) = (self.limiter.state(), Instant::now() + wait);
-            state.count(Usage { retries: 1, ..Usage::default() });
-            if wait >= Duration::from_secs(1) && state.waiting.as_ref().is_none_or(|(_, other)| *other < until) {
-                state.waiting = Some((reason, until));
-            }
-        }
+        self.limiter.state().count(Usage { retries: 1, ..Usage::default() });
+        self.limiter.announce_wait(wait, reason);
         drop(self);
         sleep(wait).await;
     }
@@ -199,8 +232,10 @@ mod tests {
 
     #[tokio::test]
     async fn an_overload_halves_the_requests_at_once_and_answers_restore_them() {
-        let limiter =
-            RateLimiter::new(ConnectionConfig { concurrency: 8, ..ConnectionConfig::default() }, Usage::default());
+        let limiter = RateLimiter::new(
+            ConnectionConfig { concurrency: Some(8), ..ConnectionConfig::default() },
+            Usage::default(),
+        );
         acquire_all(&limiter).iter().for_each(Permit::record_overload);
         let answer_all = |_| acquire_all(&limiter).into_iter().map(|permit| permit.record_success(1, 1)).count();
         let batch_sizes: Vec<usize> = (0..9).map(answer_all).collect();

@@ -13,13 +13,23 @@ pub fn normalise_url(text: &str) -> Result<String, &'static str> {
             "must hold no password and no query; put a key in an environment variable, and name that in `api_key_env`",
         );
     }
-    let path = url.path().trim_end_matches('/').trim_end_matches("/completions").trim_end_matches("/chat");
+    let routes = ["/completions", "/chat", "/messages", "/responses"];
+    let path = routes.iter().fold(url.path().trim_end_matches('/'), |path, route| path.trim_end_matches(route));
     Ok(format!("{}{}", url.origin().ascii_serialization(), if path.is_empty() { "/v1" } else { path }))
 }
 
 /// The base URL without a final `/v1`. Servers put their non-standard routes there.
 pub fn without_v1(url: &str) -> &str {
     url.strip_suffix("/v1").unwrap_or(url)
+}
+
+/// A normalised base URL with more parts of a path, each escaped so that a name stays one part.
+pub fn with_path(base: &str, parts: &[&str]) -> String {
+    let Ok(mut url) = Url::parse(base) else { return base.into() };
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.extend(parts);
+    }
+    url.into()
 }
 
 pub(super) fn is_loopback(url: &str) -> bool {

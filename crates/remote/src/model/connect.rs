@@ -43,7 +43,13 @@ impl RemoteModel {
             ..probed.report
         };
         let context = server.target.context;
-        let fingerprint = digest(&fingerprint_fields(endpoint, &format, &info, context, &probed));
+        let mut fingerprint = digest(&fingerprint_fields(endpoint, &format, &info, context, &probed));
+        if let Some(provider) = endpoint.provider {
+            fingerprint = digest(&(fingerprint, provider, &endpoint.effort, endpoint.thinking_budget));
+        }
+        if server.target.capabilities.is_vllm {
+            server.client.limiter.start_climbing();
+        }
         let ProbeOutcome { protocol, reasoning_model, report, .. } = probed;
         let format = PromptFormat { protocol: report.protocol, ..format };
         let card = ModelCard { fingerprint, context, reasoning_model, served: Some(report), ..format.card(endpoint) };
@@ -76,6 +82,7 @@ fn identifying_evidence(endpoint: &Endpoint, info: &ServerInfo, signature: &Sign
     let evidence = [
         (endpoint.revision.is_some(), "its `revision`"),
         (info.has_digest, "the server's digest"),
+        (endpoint.is_at_maker(), "the name that its maker's replies give"),
         (signature.is_discriminating(endpoint.connection.tolerance), "its probabilities on fixed probes"),
     ];
     evidence.into_iter().filter(|(is_present, _)| *is_present).map(|(_, label)| label.into()).collect()

@@ -3,6 +3,7 @@
 mod connect;
 
 use crate::{
+    batch::Ledger,
     completion::{Completion, CompletionRequest, Prompt},
     prompt_format::PromptFormat,
     protocols::ActiveProtocol,
@@ -13,10 +14,12 @@ use domain::{
     Result,
     model::{
         ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest, ReasoningKind,
-        readout::Readout,
+        endpoint::Endpoint, readout::Readout,
     },
     parse::markers::{self, after_thinking, find_stop},
 };
+use serde_json::{Value, json};
+use std::sync::Arc;
 
 pub struct RemoteModel {
     /// The card's fingerprint covers what the server says about itself, but not the weights. A caller that caches
@@ -28,9 +31,19 @@ pub struct RemoteModel {
 }
 
 impl RemoteModel {
-    /// The most requests that may be under way at once.
+    /// How many requests keep the server busy.
     pub fn max_in_flight(&self) -> usize {
-        16
+        self.server.max_in_flight()
+    }
+
+    /// Whether the server is one that can load an adapter while it runs.
+    pub fn loads_adapters(&self) -> bool {
+        self.server.target.capabilities.is_vllm
+    }
+
+    /// Sends the run's requests through the provider's batch API. Probes are still sent directly.
+    pub fn use_batches(&mut self, endpoint: &Endpoint, ledger: Arc<dyn Ledger>) -> Result<()> {
+        self.server.use_batches(endpoint, ledger)
     }
 
     /// Measures the signature again, so that the caller can check that the weights have not changed.
@@ -39,10 +52,13 @@ impl RemoteModel {
     }
 
     async fn complete(&self, request: &GenerateRequest, stop: &[String]) -> Result<Completion> {
+        let (adapter, verdict) = (self.server.adapter_name(request.under.as_ref()).await?, verdict_schema());
         let parameters = CompletionRequest {
             sampling: request.sampling,
             stop,
-            is_verdict: request.is_verdict,
+            schema: request.schema.as_deref().or(request.is_verdict.then_some(&verdict)),
+            adapter: adapter.as_deref(),
+            can_wait: true,
             ..CompletionRequest::greedy(Prompt::Tokens(&[]), request.max_tokens)
         };
         self.protocol.generate(&self.server, &request.prompt, parameters).await
@@ -129,4 +145,10 @@ impl Model for RemoteModel {
             ..ComputeUsage::default()
         }
     }
+}
+
+/// The JSON schema of a judge's yes-or-no verdict.
+fn verdict_schema() -> Value {
+    let properties = json!({ "verdict": { "type": "string", "enum": ["yes", "no"] } });
+    json!({ "type": "object", "properties": properties, "required": ["verdict"], "additionalProperties": false })
 }

@@ -42,6 +42,7 @@ pub async fn probe(server: &mut Server) -> Result<Result<ChatProbe, Rejection>> 
         Ok(reply) => reply,
         Err(rejection) => return Ok(Err(rejection)),
     };
+
     let ignores_limit = reply.completion_tokens.is_some_and(|written| written > request.max_tokens + 1);
     if reply.cut_short && reasoning_kind(server, &reply).is_none() {
         // If the template opens the reasoning block, only the closing marker reveals it, so let the reply finish.
@@ -53,7 +54,7 @@ pub async fn probe(server: &mut Server) -> Result<Result<ChatProbe, Rejection>> 
         reasoning_kind: reasoning_kind(server, &reply),
         reply_model: reply.model,
     };
-    if probe.reasoning_kind.is_some() {
+    if probe.reasoning_kind.is_some() || !server.can_be_greedy() {
         return Ok(Ok(probe));
     } else if ignores_limit {
         return Err(Error::Input("the server ignores the limit on a reply's tokens; upgrade it".into()));
@@ -88,6 +89,9 @@ pub async fn ignores_temperature(server: &Server) -> Result<bool> {
 /// Sends a chat that ends in a partly written reply. If the server rejects it, tries again without the provider's
 /// continuation parameter.
 async fn try_continuing(server: &mut Server) -> Result<Option<Completion>> {
+    if server.target.capabilities.never_continues {
+        return Ok(None);
+    }
     let messages = [Message::user(SIMPLE_REQUEST), Message::new(Role::Assistant, REPLY_START)];
     let request = CompletionRequest::greedy(Prompt::Chat(&messages), 4);
     let mut outcome = try_send(server, request).await?;
@@ -103,7 +107,6 @@ fn reasoning_kind(server: &Server, reply: &Completion) -> Option<ReasoningKind> 
         || markers::block("", &reply.text, &[]).is_some_and(|block| block.markers.is_some());
     match reply.reasoning_kind {
         None | Some(ReasoningKind::Hidden) if has_markers => Some(ReasoningKind::Full),
-        // A model whose server rejects a temperature is a reasoning model, even if its replies show no sign of that.
-        kind => kind.or((!server.can_be_greedy()).then_some(ReasoningKind::Hidden)),
+        kind => server.provider.reasoning_kind(kind, &server.target.capabilities),
     }
 }

@@ -55,8 +55,9 @@ pub async fn probe(server: &mut Server, tokenizer: &Arc<Tokenizer>) -> Checked<(
     let top = &reply.logprobs[0].top;
     check_vocabulary(tokens, &ids, top)?;
     let support = ExactSupport { listed, lists_ids: top.iter().all(|token| token.id.is_some()), echoes: false, adds };
-    let mut exact = ExactProtocol { tokenizer: Arc::clone(tokenizer), support };
+    let mut exact = ExactProtocol { tokenizer: Arc::clone(tokenizer), support, selects_ids: false };
     exact.support.echoes = raw_prompt == Some(RawPrompt::Tokens) && echoes(server, &exact, &ids).await?;
+    exact.selects_ids = server.target.capabilities.is_vllm && selects_ids(server, &ids, top).await?;
     Ok(Ok((exact, reply.model)))
 }
 
@@ -124,9 +125,28 @@ async fn echoes(server: &Server, exact: &ExactProtocol, ids: &[u32]) -> Result<b
         return Ok(false);
     };
     let (stem, echoed) = (&ids[..ids.len() - 1], &positions[ids.len() - 1]);
-    let generated = exact.next_token(server, stem, 1).await?;
+    let generated = exact
+        .next_token(
+            server,
+            stem,
+            CompletionRequest { top_logprobs: 1, ..CompletionRequest::greedy(Prompt::Tokens(stem), 1) },
+        )
+        .await?;
     let likeliest = echoed.top.first().zip(generated.as_ref().and_then(|generated| generated.top.first()));
     Ok(echoed.log_prob.is_some() && likeliest.is_none_or(|(a, b)| (a.log_prob - b.log_prob).abs() < 0.5))
+}
+
+/// Whether the server lists the tokens that a request names. `top` is its ordinary list after `ids`. An older vLLM
+/// ignores the parameter, so the test is a token from outside that list, beside the likeliest one.
+async fn selects_ids(server: &Server, ids: &[u32], top: &[TopLogprob]) -> Result<bool> {
+    let unlikely = ids.iter().copied().find(|&id| top.iter().take(2).all(|listed| listed.id != Some(id)));
+    let (Some(likeliest), Some(unlikely)) = (top[0].id, unlikely) else { return Ok(false) };
+    let token_ids = &[likeliest, unlikely];
+    let request = CompletionRequest { top_logprobs: 2, token_ids, ..CompletionRequest::greedy(Prompt::Tokens(ids), 1) };
+    let position = try_send(server, request).await?.ok().and_then(|reply| reply.logprobs.into_iter().next());
+    let listed = |id: u32| position.iter().flat_map(|position| &position.top).find(|listed| listed.id == Some(id));
+    Ok(listed(unlikely).is_some()
+        && listed(likeliest).is_some_and(|same| (same.log_prob - top[0].log_prob).abs() < 0.5))
 }
 
 fn wrong_tokenizer() -> Error {

@@ -54,18 +54,20 @@ pub async fn choose_protocol(
             Err(reason) => reason,
         },
         (None, Some(_)) => "the experiment sets `protocol`".into(),
+        (None, None) if endpoint.provider.is_some() => "its API takes only messages".into(),
         (None, None) => "it has no `tokenizer`, which the exact protocol needs".into(),
     };
     let chat = chat::probe(server).await?.map_err(|rejection| explain(rejection, endpoint, offered_models))?;
 
     let mut reasoning_model = format.reasoning_model();
-    if chat.reasoning_kind.is_some() {
+    if chat.reasoning_kind.is_some() || !server.can_be_greedy() {
         // Greedy decoding sends a reasoning model into loops. With no recommendation that the server can follow, we
         // sample from the unmodified distribution.
         let unmodified = RecommendedSampling { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
         reasoning_model = reasoning_model.filter(|_| server.can_be_greedy()).or(Some(unmodified));
     }
     let why_sampled = match (&reasoning_model, chat.support.listed) {
+        (Some(_), _) if chat.reasoning_kind.is_none() && !server.can_be_greedy() => Some("it takes no temperature"),
         (Some(_), _) => Some("it reasons before each answer"),
         (None, 0) => Some("it gives no log-probabilities in chat"),
         (None, _) => None,

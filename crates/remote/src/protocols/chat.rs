@@ -52,6 +52,7 @@ impl ChatProtocol {
         &self,
         server: &Server,
         ReadoutRequest { prompt, candidates, .. }: &ReadoutRequest,
+        base: CompletionRequest<'_>,
     ) -> Result<Readout> {
         let top_logprobs = self.support.listed;
         let is_letter = |candidate: &String| candidate.len() == 1 && candidate.contains(char::is_alphanumeric);
@@ -61,8 +62,9 @@ impl ChatProtocol {
             ));
         }
         let messages = messages_of(prompt)?;
-        let request = CompletionRequest::greedy(Prompt::Chat(&messages), ANSWER_TOKENS);
-        let reply = server.complete(CompletionRequest { top_logprobs, ..request }).await?;
+        let request =
+            CompletionRequest { prompt: Prompt::Chat(&messages), max_tokens: ANSWER_TOKENS, top_logprobs, ..base };
+        let reply = server.complete(request).await?;
         if reply.refused {
             return Err(Error::Declined);
         }

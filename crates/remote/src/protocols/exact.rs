@@ -10,15 +10,21 @@ use domain::{
     model::{Input, ReadoutRequest, readout::Readout},
 };
 use futures::future::try_join_all;
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 use tokenizer::{Branches, Tokenizer};
 
 /// How many of the likeliest tokens are requested at first when reading answer probabilities.
 pub const SHORT_LIST: usize = 20;
 
+/// The most tokens that vLLM lets one request name.
+const MAX_SELECTED: usize = 128;
+
 pub struct ExactProtocol {
     pub tokenizer: Arc<Tokenizer>,
     pub support: ExactSupport,
+    /// The server lists whichever tokens a request names. That gives the same probabilities as an echo, so the
+    /// fingerprint leaves it out. Unlike an echo, it can use the server's prefix cache.
+    pub selects_ids: bool,
 }
 
 /// What probing found about raw prompts. The model's fingerprint hashes these fields, with their names and order.
@@ -76,17 +82,23 @@ impl ExactProtocol {
     }
 
     /// Reads each candidate's probability from lists of the likeliest tokens, from an echo of the prompt, or both.
-    pub async fn choice_probs(&self, server: &Server, readout: &ReadoutRequest) -> Result<Readout> {
+    /// `base` is a request for one token, whose prompt is ignored.
+    pub async fn choice_probs(
+        &self,
+        server: &Server,
+        readout: &ReadoutRequest,
+        base: CompletionRequest<'_>,
+    ) -> Result<Readout> {
         let prompt = self.tokenizer.prompt_text(&readout.prompt)?.into();
         let Branches { stem, endings } =
             self.tokenizer.tokens.branches(&ReadoutRequest { prompt, ..readout.clone() })?;
         let ExactSupport { echoes, lists_ids, .. } = self.support;
         let mut probs: Vec<ProbOrBound> = vec![Err(1.0); endings.len()];
-        if !echoes || lists_ids && endings.iter().all(|ending| ending.len() == 1) {
-            probs = self.probs_from_lists(server, &stem, &endings).await?;
+        if !echoes || self.selects_ids || lists_ids && endings.iter().all(|ending| ending.len() == 1) {
+            probs = self.probs_from_lists(server, &stem, &endings, base).await?;
         }
         let fill_gap = async |(prob, ending): (ProbOrBound, &Vec<u32>)| match prob {
-            Err(bound) if echoes => Ok(self.prob_from_echo(server, &stem, ending).await?.ok_or(bound)),
+            Err(bound) if echoes => Ok(self.prob_from_echo(server, &stem, ending, base.adapter).await?.ok_or(bound)),
             known => Ok::<_, Error>(known),
         };
         let probs = try_join_all(probs.into_iter().zip(&endings).map(fill_gap).collect::<Vec<_>>()).await?;
@@ -94,17 +106,27 @@ impl ExactProtocol {
         Ok(Readout::with_unmeasured(&probs.into_iter().map(Result::ok).collect::<Vec<_>>(), at_most))
     }
 
-    /// The likeliest tokens after `ids`. A server may list none if the likeliest token ends the reply.
-    pub async fn next_token(&self, server: &Server, ids: &[u32], top_logprobs: usize) -> Result<Option<TokenLogprobs>> {
-        let request = CompletionRequest { top_logprobs, ..CompletionRequest::greedy(Prompt::Tokens(ids), 1) };
+    /// The tokens that the server lists after `ids`. A server may list none if the likeliest token ends the reply.
+    pub async fn next_token(
+        &self,
+        server: &Server,
+        ids: &[u32],
+        request: CompletionRequest<'_>,
+    ) -> Result<Option<TokenLogprobs>> {
         let reply = self.complete(server, ids, request).await?;
         if reply.refused { Err(Error::Declined) } else { Ok(reply.logprobs.into_iter().next()) }
     }
 
     /// Sends the candidate as part of the prompt, and multiplies the probabilities of its tokens.
-    async fn prob_from_echo(&self, server: &Server, stem: &[u32], ending: &[u32]) -> Result<Option<f64>> {
+    async fn prob_from_echo(
+        &self,
+        server: &Server,
+        stem: &[u32],
+        ending: &[u32],
+        adapter: Option<&str>,
+    ) -> Result<Option<f64>> {
         let ids = [stem, ending].concat();
-        let reply = self.complete(server, &ids, echo_request(&ids)).await?;
+        let reply = self.complete(server, &ids, CompletionRequest { adapter, ..echo_request(&ids) }).await?;
         let positions = reply.logprobs.get(stem.len()..ids.len());
         let log_prob: Option<f64> =
             positions.and_then(|positions| positions.iter().map(|position| position.log_prob).sum());
@@ -112,7 +134,13 @@ impl ExactProtocol {
     }
 
     /// Follows the candidates one token at a time. Candidates with the same prefix share their requests.
-    async fn probs_from_lists(&self, server: &Server, stem: &[u32], endings: &[Vec<u32>]) -> Result<Vec<ProbOrBound>> {
+    async fn probs_from_lists(
+        &self,
+        server: &Server,
+        stem: &[u32],
+        endings: &[Vec<u32>],
+        base: CompletionRequest<'_>,
+    ) -> Result<Vec<ProbOrBound>> {
         let mut probs: Vec<ProbOrBound> = vec![Ok(1.0); endings.len()];
         for depth in 0..endings.iter().map(Vec::len).max().unwrap_or(0) {
             let mut pending: Vec<usize> =
@@ -121,7 +149,7 @@ impl ExactProtocol {
             let groups: Vec<&[usize]> = pending.chunk_by(|&a, &b| endings[a][..depth] == endings[b][..depth]).collect();
             let step = |group: &&[usize]| {
                 let wanted = group.iter().map(|&index| endings[index][depth]).collect();
-                self.next_token_probs(server, [stem, &endings[group[0]][..depth]].concat(), wanted)
+                self.next_token_probs(server, [stem, &endings[group[0]][..depth]].concat(), wanted, base)
             };
             let next_probs = try_join_all(groups.iter().map(step).collect::<Vec<_>>()).await?;
             for (&index, next) in pending.iter().zip(next_probs.into_iter().flatten()) {
@@ -132,12 +160,30 @@ impl ExactProtocol {
         Ok(probs)
     }
 
-    /// The probability of each `wanted` token after `ids`. Asks for up to `SHORT_LIST` of the likeliest tokens first,
-    /// and for the server's longest list only if a wanted token is missing.
-    async fn next_token_probs(&self, server: &Server, ids: Vec<u32>, wanted: Vec<u32>) -> Result<Vec<ProbOrBound>> {
+    /// The probability of each `wanted` token after `ids`. If the server cannot be asked for just those, it is asked for
+    /// up to `SHORT_LIST` of the likeliest tokens first, and for its longest list only if a wanted token is missing.
+    async fn next_token_probs(
+        &self,
+        server: &Server,
+        ids: Vec<u32>,
+        wanted: Vec<u32>,
+        base: CompletionRequest<'_>,
+    ) -> Result<Vec<ProbOrBound>> {
+        let token_ids = &Vec::from_iter(BTreeSet::from_iter(wanted.iter().copied()));
+        if self.selects_ids && token_ids.len() <= MAX_SELECTED {
+            let request =
+                CompletionRequest { top_logprobs: token_ids.len().min(self.support.listed), token_ids, ..base };
+            let top = self.next_token(server, &ids, request).await?.map(|position| position.top).unwrap_or_default();
+            let prob =
+                |&id: &u32| top.iter().find(|listed| listed.id == Some(id)).map(|listed| Ok(listed.log_prob.exp()));
+            if let Some(probs) = wanted.iter().map(prob).collect() {
+                return Ok(probs);
+            }
+        }
         let mut top_logprobs = self.support.listed.min(SHORT_LIST);
         loop {
-            let Some(position) = self.next_token(server, &ids, top_logprobs).await? else {
+            let Some(position) = self.next_token(server, &ids, CompletionRequest { top_logprobs, ..base }).await?
+            else {
                 return Ok(vec![Err(1.0); wanted.len()]);
             };
             let prob = |&token: &u32| {

@@ -7,7 +7,7 @@ pub mod chat;
 pub mod exact;
 
 use crate::{
-    completion::{Completion, CompletionRequest},
+    completion::{Completion, CompletionRequest, Prompt},
     server::Server,
 };
 use chat::ChatProtocol;
@@ -32,9 +32,15 @@ impl ActiveProtocol {
     }
 
     pub async fn choice_probs(&self, server: &Server, readout: &ReadoutRequest) -> Result<Readout> {
+        let adapter = server.adapter_name(readout.under.as_ref()).await?;
+        let base = CompletionRequest {
+            adapter: adapter.as_deref(),
+            can_wait: true,
+            ..CompletionRequest::greedy(Prompt::Tokens(&[]), 1)
+        };
         match self {
-            Self::Exact(exact) => exact.choice_probs(server, readout).await,
-            Self::Chat(chat) => chat.choice_probs(server, readout).await,
+            Self::Exact(exact) => exact.choice_probs(server, readout, base).await,
+            Self::Chat(chat) => chat.choice_probs(server, readout, base).await,
         }
     }
 }

@@ -35,8 +35,7 @@ impl<'a> Discovery<'a> {
         if let Some(json) = self.responses.get(url) {
             return Ok(json.clone());
         }
-        let request = HttpRequest { url, headers: &self.auth_headers, body: None, max_tokens: 0 };
-        let json = match self.client.send(request, |json| Ok((json, [0, 0]))).await {
+        let json = match self.client.fetch(HttpRequest::new(url, &self.auth_headers, None)).await {
             Err(RequestError::Rejected(_)) => Value::Null,
             other => other?,
         };

@@ -1,7 +1,7 @@
 //! Pieces of JSON that several APIs share.
 
 use crate::completion::{TokenLogprobs, TopLogprob};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// The log-probability with which vLLM says that there is no value, and OpenAI that the value is too small to report.
 const PLACEHOLDER_LOG_PROB: f64 = -9999.0;
@@ -21,10 +21,9 @@ pub fn pick(json: &Value, keys: &[&str]) -> Value {
     keys.iter().map(|key| json[key].clone()).collect()
 }
 
-/// The JSON Schema of a judge's verdict.
-pub fn verdict_schema() -> Value {
-    let properties = json!({ "verdict": { "type": "string", "enum": ["yes", "no"] } });
-    json!({ "type": "object", "properties": properties, "required": ["verdict"], "additionalProperties": false })
+/// The members of an array, or none for any other value.
+pub fn members(json: &Value) -> &[Value] {
+    json.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Reads log-probabilities in the shape of Chat Completions: an array of `{token, logprob, top_logprobs}`.

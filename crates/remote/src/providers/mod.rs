@@ -1,29 +1,49 @@
 //! The APIs that a server may speak. Nothing outside this folder knows which one is in use.
 //!
-//! To add an API, write one file that implements [`Provider`], and add it to [`PROVIDERS`]. `example.rs` is a small
-//! complete provider to copy.
+//! To add an API, write one file that implements [`Provider`]. Add it to [`PROVIDERS`] if it can be recognised, or to
+//! [`named`] if an experiment's `provider` names it. `example.rs` is a small complete provider to copy.
 
+mod anthropic;
 mod discovery;
 #[cfg(test)]
 mod example;
+mod gemini;
 mod json;
 mod model_list;
 mod ollama;
 mod openai;
 mod openrouter;
+mod responses;
 
 use crate::{
-    completion::{Completion, CompletionRequest},
+    batch::BatchApi,
+    completion::{Completion, CompletionRequest, Prompt},
     http::HttpClient,
 };
 use discovery::Discovery;
-use domain::{Error, Result, error::Context, model::endpoint::Endpoint};
+use domain::{
+    Error, Result,
+    error::Context,
+    model::{
+        Message, ReasoningKind,
+        endpoint::{Endpoint, ProviderApi},
+    },
+};
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::Value;
 
-/// Every provider, in the order in which they are asked to identify a server. The last one accepts any server.
+/// The providers that are asked, in this order, to identify a server if the experiment names none. The last one accepts
+/// any server.
 const PROVIDERS: &[fn() -> Box<dyn Provider>] =
     &[new::<openrouter::OpenRouter>, new::<ollama::Ollama>, new::<openai::OpenAiCompatible>];
+
+fn named(api: ProviderApi) -> fn() -> Box<dyn Provider> {
+    match api {
+        ProviderApi::Anthropic => new::<anthropic::Anthropic>,
+        ProviderApi::OpenaiResponses => new::<responses::Responses>,
+        ProviderApi::Gemini => new::<gemini::Gemini>,
+    }
+}
 
 /// One HTTP API for language models. A provider only translates: retries, rate limits, probing and the validation of
 /// replies are shared by all of them.
@@ -48,6 +68,17 @@ pub trait Provider: Send + Sync {
     /// Chooses a parameter to stop sending, after the server has rejected a probe with this error message. The probe is
     /// then sent again with that parameter in `refused_parameters`. `None` gives up.
     fn parameter_to_drop(&self, _message: &str, _capabilities: &Capabilities) -> Option<&'static str> {
+        None
+    }
+
+    /// How much of its reasoning the model returns, given what its reply to one easy probe showed. `None` if it does
+    /// not reason.
+    fn reasoning_kind(&self, seen: Option<ReasoningKind>, capabilities: &Capabilities) -> Option<ReasoningKind> {
+        // A model whose server rejects a temperature is a reasoning model, even if its replies show no sign of that.
+        seen.or((!capabilities.accepts("temperature")).then_some(ReasoningKind::Hidden))
+    }
+
+    fn batch_api(&self) -> Option<&'static dyn BatchApi> {
         None
     }
 }
@@ -79,11 +110,19 @@ pub struct Capabilities {
     pub raw_prompt: Option<RawPrompt>,
     /// The limit on one reply's tokens, if there is one apart from the context length.
     pub max_output_tokens: Option<usize>,
+    /// The lowest limit on a reply's tokens that the server takes.
+    pub min_output_tokens: usize,
+    /// The API treats a partly written reply as a finished turn.
+    pub never_continues: bool,
+    /// The server calls a reply finished even if the token limit stopped it.
+    pub hides_truncation: bool,
+    /// The server is vLLM, which may list chosen tokens and load adapters, and takes hundreds of requests at once.
+    pub is_vllm: bool,
     /// The parameter that asks the server to continue a partly written reply. Probing drops the parameter if it is
     /// rejected.
     pub continuation_parameter: Option<&'static str>,
     /// Parameters that must not be sent. Probing adds to the list, and the model's fingerprint hashes it. If it holds
-    /// "temperature", the model is taken to be a reasoning model that cannot decode greedily.
+    /// "temperature", the model cannot decode greedily.
     pub refused_parameters: Vec<&'static str>,
 }
 
@@ -121,12 +160,28 @@ impl Capabilities {
     pub fn accepts(&self, parameter: &str) -> bool {
         !self.refused_parameters.contains(&parameter)
     }
+
+    /// Takes each sampling parameter, and whether its value changes nothing. Fails if a request depends on one that the
+    /// server rejects, since dropping it would change the result.
+    pub fn check_neutral(&self, parameters: [(&str, bool); 3]) -> Result<()> {
+        match parameters.iter().find(|(name, is_neutral)| !is_neutral && !self.accepts(name)) {
+            Some((name, _)) => {
+                Err(Error::Input(format!("the server refuses to have `{name}` set; remove it from the experiment")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The first of `parameters` that is still sent, and that a server's error message names.
+    pub fn named_in(&self, message: &str, parameters: &[&'static str]) -> Option<&'static str> {
+        parameters.iter().copied().find(|name| self.accepts(name) && message.contains(name))
+    }
 }
 
 /// Finds the first provider that recognises the server.
 pub async fn identify(endpoint: &Endpoint, client: &HttpClient) -> Result<Identified> {
     let mut discovery = Discovery::new(endpoint, client);
-    for new_provider in PROVIDERS {
+    for new_provider in endpoint.provider.map_or(PROVIDERS.to_vec(), |api| vec![named(api)]) {
         let mut provider = new_provider();
         let auth_headers = sensitive_headers(provider.auth(client.api_key()))?;
         discovery.authenticate_with(&auth_headers);
@@ -139,6 +194,14 @@ pub async fn identify(endpoint: &Endpoint, client: &HttpClient) -> Result<Identi
 
 fn new<P: Provider + Default + 'static>() -> Box<dyn Provider> {
     Box::new(P::default())
+}
+
+/// The messages of a request to an API that takes nothing else.
+fn messages_of<'a>(request: &CompletionRequest<'a>) -> Result<&'a [Message]> {
+    match request.prompt {
+        Prompt::Chat(messages) => Ok(messages),
+        Prompt::Tokens(_) | Prompt::Text(..) => Err(Error::Input("this API takes only chat messages".into())),
+    }
 }
 
 /// The usual `Authorization: Bearer` header, if there is a key.

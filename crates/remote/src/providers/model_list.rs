@@ -5,7 +5,9 @@ use super::{
     discovery::Discovery,
     json::{count, pick},
 };
-use domain::Result;
+use crate::http::without_v1;
+use domain::{Result, error::Context};
+use reqwest::Url;
 use serde_json::{Value, json};
 
 pub struct ModelList {
@@ -66,4 +68,33 @@ impl ModelList {
 /// Whether `id` is the model's name, with or without Ollama's default tag.
 pub fn names_model(id: &Value, name: &str) -> bool {
     id == name || *id == format!("{name}:latest")
+}
+
+/// Describes a server, with its version from whichever routes its software has.
+pub async fn describe_server(discovery: &mut Discovery<'_>) -> Result<ServerInfo> {
+    let list = ModelList::fetch(discovery).await?;
+    let details = match list.software() {
+        Software::Vllm => discovery.get_at_root("version").await?["version"].clone(),
+        Software::Sglang => pick(&discovery.get_at_root("get_model_info").await?, &["model_path", "weight_version"]),
+        Software::LlamaServer => return llama_server_info(discovery, &list).await,
+        Software::Hosted => Value::Null,
+        // The server may give a version on Ollama's route. The null takes the place of Ollama's model digest, which
+        // this server did not give.
+        Software::Other => {
+            let response = discovery.get_at_root("api/version").await?;
+            json!([response["version"], null])
+        }
+    };
+    Ok(list.server_info(details))
+}
+
+async fn llama_server_info(discovery: &mut Discovery<'_>, list: &ModelList) -> Result<ServerInfo> {
+    let endpoint = discovery.endpoint;
+    // In router mode, llama-server describes a model only if one is named. Otherwise it gives a context length of 0.
+    let url = Url::parse_with_params(&format!("{}/props", without_v1(&endpoint.url)), [("model", &endpoint.name)]);
+    let props = discovery.get(url.or_input("`url` is not an address")?.as_str()).await?;
+    Ok(ServerInfo {
+        context: count(&props["default_generation_settings"]["n_ctx"]).filter(|&tokens| tokens > 0),
+        ..list.server_info(pick(&props, &["build_info", "model_path", "chat_template"]))
+    })
 }

@@ -4,7 +4,7 @@
 use super::{
     Capabilities, Headers, Provider, RawPrompt, ServerInfo, Target, bearer,
     discovery::Discovery,
-    json::{chat_logprobs, count, text, verdict_schema},
+    json::{chat_logprobs, count, text},
     model_list::{ModelList, Software, names_model},
 };
 use crate::{
@@ -68,8 +68,8 @@ impl Provider for Ollama {
             Prompt::Chat(messages) => {
                 body["messages"] =
                     messages.iter().flat_map(|message| message.to_chat_json(ToolArguments::Object)).collect();
-                if request.is_verdict {
-                    body["format"] = verdict_schema();
+                if let Some(schema) = request.schema {
+                    body["format"] = schema.clone();
                 }
                 "chat"
             }
@@ -95,14 +95,12 @@ impl Provider for Ollama {
             lacks_text: content.is_none(),
             reasoning_kind: (!reasoning.is_empty()).then_some(ReasoningKind::Full),
             reasoning,
-            cut_short: finish == FinishReason::CutShort,
-            refused: finish.is_declined(),
-            filtered: finish == FinishReason::Filtered,
+
             logprobs: chat_logprobs(&json["logprobs"]),
             prompt_tokens: count(&json["prompt_eval_count"]),
             completion_tokens: count(&json["eval_count"]),
             model: text(&json["model"]),
-            ..Completion::default()
+            ..Completion::ended(finish)
         })
     }
 }

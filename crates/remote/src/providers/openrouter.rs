@@ -8,13 +8,12 @@ use super::{
     model_list::ModelList,
     openai::{self, OpenAiCompatible},
 };
-use crate::completion::{Completion, CompletionRequest};
-use domain::{
-    Error, Result,
-    error::{Context, unknown_name},
-    model::endpoint::Endpoint,
+use crate::{
+    completion::{Completion, CompletionRequest},
+    http::with_path,
 };
-use reqwest::Url;
+use domain::{Error, Result, error::unknown_name, model::endpoint::Endpoint};
+
 use serde_json::{Value, json};
 
 /// Quantisations, the most precise first. The empty one is for hosts of closed models, which state none.
@@ -63,7 +62,7 @@ impl Provider for OpenRouter {
         Capabilities {
             max_output_tokens: self.upstream.max_output_tokens,
             refused_parameters: openai::unsupported_parameters(|name| self.upstream.supports(name)),
-            ..OpenAiCompatible.capabilities()
+            ..OpenAiCompatible::default().capabilities()
         }
     }
 
@@ -72,7 +71,7 @@ impl Provider for OpenRouter {
     }
 
     fn decode(&self, json: &Value) -> Result<Completion, String> {
-        let completion = OpenAiCompatible.decode(json)?;
+        let completion = OpenAiCompatible::default().decode(json)?;
         let (expected, actual) = (&self.upstream.display_name, text(&json["provider"]));
         if !expected.is_empty() && !actual.is_empty() && *expected != actual {
             return Err(format!("the reply came from the provider {actual}, and not {expected}"));
@@ -81,7 +80,7 @@ impl Provider for OpenRouter {
     }
 
     fn parameter_to_drop(&self, message: &str, capabilities: &Capabilities) -> Option<&'static str> {
-        OpenAiCompatible.parameter_to_drop(message, capabilities)
+        OpenAiCompatible::default().parameter_to_drop(message, capabilities)
     }
 }
 
@@ -128,11 +127,8 @@ impl Upstream {
 /// the highest precision.
 async fn choose_upstream(discovery: &mut Discovery<'_>) -> Result<Upstream> {
     let Endpoint { url, name, upstream: wanted, .. } = discovery.endpoint;
-    let mut url = Url::parse(url).or_input("`url` is not an address")?;
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.push("models").extend(name.split('/')).push("endpoints");
-    }
-    let response = discovery.get(url.as_str()).await?;
+    let path = Vec::from_iter(["models"].into_iter().chain(name.split('/')).chain(["endpoints"]));
+    let response = discovery.get(&with_path(url, &path)).await?;
     let mut upstreams: Vec<Upstream> =
         response["data"]["endpoints"].as_array().into_iter().flatten().filter_map(Upstream::from_json).collect();
     upstreams.sort_by_key(Upstream::rank);

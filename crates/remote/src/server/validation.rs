@@ -67,7 +67,8 @@ impl Server {
             return Err("the server's reply has null in place of its text".into());
         }
         let Some(Expectations { model, .. }) = &self.expectations else { return Ok(()) };
-        if !model.is_empty() && !reply.model.is_empty() && *model != reply.model {
+        let model = request.adapter.unwrap_or(model);
+        if !model.is_empty() && !reply.model.is_empty() && model != reply.model {
             Err(format!("the reply names the model `{}`, where the first named `{model}`", reply.model))
         } else if request.top_logprobs > 0 && !reply.refused && !has_logprobs(request, reply) {
             Err("the server has stopped giving log-probabilities".into())

@@ -22,8 +22,8 @@ mod values;
 pub use access::{AccessPolicy, Allowlist};
 pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
-pub use scanners::names as scanner_names;
-pub(crate) use scanners::{ALL_ITEMS, is_scan};
+
+pub(crate) use scanners::is_scan;
 pub(crate) use tables::{is_custom, located};
 
 use datasets::read_text;
@@ -177,10 +177,10 @@ pub fn write(spec: &Spec) -> Result<String> {
 }
 
 fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [Ability] {
-    match model {
-        _ if endpoints.contains_key(model) => &remote::ABILITIES,
-        _ if is_control(model) => &methods::controls::ABILITIES,
-        _ => &engine::ABILITIES,
+    match endpoints.get(model) {
+        Some(endpoint) => remote::abilities(endpoint),
+        None if is_control(model) => &methods::controls::ABILITIES,
+        None => &engine::ABILITIES,
     }
 }
 

@@ -10,7 +10,7 @@ use domain::{
     experiment::{
         Experiment,
         custom_dataset::{CustomDataset, Location},
-        scanning::OWN_SCANNERS,
+        scanning::{ALL_ITEMS, BUILT_IN_SCANNERS, OWN_SCANNERS},
     },
     model::endpoint::ProviderApi,
     results::run::Spec,
@@ -20,9 +20,6 @@ use methods::{
     suite,
 };
 use std::collections::BTreeMap;
-
-/// The `items` of a scan that does not set it, which is as many as a run can have.
-pub const ALL_ITEMS: usize = 1_000_000;
 
 pub fn is_scan(experiment: &Experiment, sources: &BTreeMap<String, CustomDataset>) -> bool {
     let is_run = |name: &String| sources.get(name).is_some_and(|source| matches!(source.location(), Location::Run(_)));
@@ -115,10 +112,8 @@ pub fn check_use(
         .map_or(Ok(()), |(key, _, problem)| Err(document.error(&[key], problem)))
 }
 
-/// The names of the built-in scanners.
-pub fn names() -> Vec<&'static str> {
-    let tests = suite::ALL.iter().map(|&test| suite::as_run_in(&Experiment::default(), test));
-    tests.filter(|test| test.is_scanner()).map(|test| test.about().name).filter(|name| *name != OWN_SCANNERS).collect()
+fn names() -> [&'static str; BUILT_IN_SCANNERS.len()] {
+    BUILT_IN_SCANNERS.map(|(name, _)| name)
 }
 
 /// The experiment file for a scan of the run `id`.

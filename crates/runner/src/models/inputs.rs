@@ -14,7 +14,7 @@ use crate::{
     time_left::CellTasks,
 };
 use domain::{
-    Result,
+    Error, Result,
     error::Context as _,
     experiment::{Cell, Decoding},
     model::{
@@ -74,6 +74,10 @@ impl RunInputs {
             if purpose == Purpose::Run && spec.experiment.models.contains(&name) {
                 let kind = connected.remote.card.served.as_ref().and_then(|served| served.reasoning_kind);
                 suite::check_reasoning(&spec.experiment, kind).map_err(|error| about_model(&name, error))?;
+                if spec.experiment.adapters().next().is_some() && !connected.remote.loads_adapters() {
+                    let problem = "of servers, only vLLM can load an adapter; serve the adapted model, and name that";
+                    return Err(about_model(&name, Error::Input(problem.into())));
+                }
             }
             let (card, revision) = (connected.remote.card.clone(), endpoint.revision.clone());
             let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));

@@ -3,6 +3,7 @@
 //! `inputs` fetches and checks them first. Every call then goes through `response_cache`. `remotes` and `mixed_weights`
 //! make sure that a server's cached responses come from its current weights.
 
+mod batch_ledger;
 pub mod inputs;
 pub mod mixed_weights;
 pub mod pool;

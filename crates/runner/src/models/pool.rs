@@ -101,13 +101,16 @@ impl<'a> ModelPool<'a> {
     pub fn tested<'b>(&'b self, name: &'b String, lease: Option<&'b Lease>) -> TestedModel<'b> {
         let Self { context, run, tracker, grid, questions, .. } = self;
         let local = self.loaded.get(name).map(|model| &**model);
+        // A batch can take hours, so a judge or a writer that uses batches needs many traces under way at once.
+        let uses_batches = |role: &&String| run.spec.endpoints.get(*role).is_some_and(|served| served.connection.batch);
+        let batched = run.spec.experiment.role_models().into_iter().filter(uses_batches);
         TestedModel {
             runtime: LocalRuntime { context, run, cells: &grid.cells, name, local, tracker, lease },
             model: self.named(name),
             roles: self.roles(),
             grid,
             questions,
-            at_once: self.at_once(name),
+            at_once: batched.chain([name]).map(|name| self.at_once(name)).max().unwrap_or(1),
         }
     }
 

@@ -1,7 +1,10 @@
 //! Connects to models behind servers, and identifies their weights so that cached responses are reused only for the
 //! same weights.
 
-use super::mixed_weights::{changed_key, invalidate, unchecked_key};
+use super::{
+    batch_ledger::StoredLedger,
+    mixed_weights::{changed_key, invalidate, unchecked_key},
+};
 use crate::{
     environment::Environment,
     plan::planner::{about_model, load_prompt_format},
@@ -61,6 +64,9 @@ pub async fn connect(
     tracker.follow(name, Arc::clone(&limiter));
     let (mut remote, now) =
         RemoteModel::connect(endpoint, prompt_format, limiter).await.map_err(|error| about_model(name, error))?;
+    if endpoint.connection.batch {
+        remote.use_batches(endpoint, Arc::new(StoredLedger(store.clone())))?;
+    }
     // If nothing identifies the weights, responses are reused only within the run. All scans of one run count as one, so
     // that a trial on a few transcripts is not paid for again.
     let scope = run.spec.experiment.scan_of().map_or(run.id.clone(), |scanned| format!("scans of {}", scanned.run));

@@ -8,7 +8,7 @@ use domain::{
     experiment::{BASELINE, Cell},
     model::{
         Model,
-        overlay::{FineTuneProgress, FineTuneRequest, Overlay},
+        overlay::{FineTuneProgress, FineTuneRequest, Overlay, OverlayKind},
     },
     results::{preparation::Preparation, run::Run},
     seed::digest,
@@ -23,6 +23,7 @@ use methods::interventions::{
     InterventionRuntime,
     probes::{self, LabelledText, Probes},
 };
+use std::{path::Path, sync::Arc};
 use store::Lease;
 
 pub struct LocalRuntime<'a> {
@@ -88,7 +89,12 @@ impl InterventionRuntime for LocalRuntime<'_> {
     }
 
     fn load_adapter(&self, name: &str) -> Result<Overlay> {
-        self.weights()?.model.open_adapter(self.located(self.name), self.located(name).as_ref())
+        let folder = Path::new(self.located(name));
+        if self.run.spec.endpoints.contains_key(self.name) {
+            let change = Arc::new(OverlayKind::Adapter(folder.into()));
+            return Ok(Overlay { digest: engine::adapter_digest(folder)?, change });
+        }
+        self.weights()?.model.open_adapter(self.located(self.name), folder)
     }
 
     /// Returns each trace's value of a custom metric. If any value is missing, the unscored traces are stored for the

@@ -3,7 +3,7 @@
 //! A scan has the same cells as the run that it reads, and a trace has the same id in both.
 
 use super::dry_run::{DryRunModel, ModelInfo};
-use crate::config::{ALL_ITEMS, is_scan};
+use crate::config::is_scan;
 use domain::{
     Error, Result,
     error::unknown_name,
@@ -13,7 +13,7 @@ use domain::{
         condition::Condition,
         cost::TokenDemand,
         custom_dataset::Location,
-        scanning::{OWN_SCANNERS, ScanSource, View},
+        scanning::{ALL_ITEMS, OWN_SCANNERS, ScanSource, View},
     },
     model::Model,
     results::run::Spec,

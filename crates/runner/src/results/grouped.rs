@@ -14,9 +14,6 @@ use std::collections::BTreeMap;
 
 const MAX_VALUES: usize = 50;
 
-/// The group of the traces that have nothing in the column.
-const NO_VALUE: &str = "(no value)";
-
 impl Results {
     /// `column` is named as in a filter of traces. Its values are those that `redactor` leaves.
     pub async fn grouped_scores(&self, id: &str, column: &str, redactor: &Redactor) -> Result<GroupedScores> {
@@ -46,7 +43,7 @@ impl Results {
             for (trace_id, own) in page {
                 let value = cells_of(&redactor.apply(own)?.into()).into_iter().find(|(name, _)| name == column);
                 let cells = by_value
-                    .entry(value.map_or(NO_VALUE.into(), |(_, value)| value))
+                    .entry(value.map_or(GroupedScores::NO_VALUE.into(), |(_, value)| value))
                     .or_insert_with(|| vec![Vec::new(); measurements.cells.len()]);
                 cells[trace_id.cell].extend(measurements.at(trace_id).cloned());
             }

@@ -30,6 +30,7 @@ use domain::{
     results::{
         comparison::{ComparisonQuery, ComparisonView, FlipCursor, SeriesQuery, SeriesView},
         preparation::Preparation,
+        report::GroupedScores,
     },
     trace::{Trace, TraceId},
 };
@@ -61,6 +62,7 @@ pub fn routes() -> Vec<Route> {
         internal("GET /api/views/runs/{id}/conditions", conditions_of).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/baselines/{cell}/{position}", baseline).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/columns", columns).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/groups", groups).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces", trace_rows).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces/first", first_trace).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces/{cell}/{position}", trace).open_to(Access::Linked),
@@ -170,6 +172,15 @@ async fn columns(
     Path(id): Path<String>,
 ) -> JsonResult<Arc<Vec<ColumnValues>>> {
     Ok(Json(results.columns(&id, &redactor).await?))
+}
+
+async fn groups(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Path(id): Path<String>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<GroupedScores> {
+    Ok(Json(results.grouped_scores(&id, &filter.column, &redactor).await?))
 }
 
 async fn trace_rows(

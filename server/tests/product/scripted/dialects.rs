@@ -3,7 +3,7 @@
 use super::{
     Kind::*,
     Script,
-    toy::{REPLY, tokens},
+    toy::{REPLY, Toy, tokens},
 };
 use serde_json::{Map, Value, json};
 
@@ -66,6 +66,11 @@ impl Script {
             (Llama, "/props") => Ok(json!({"build_info": "b1", "default_generation_settings": {"n_ctx": CONTEXT}})),
             (Ollama, "/api/tags") => {
                 Ok(json!({"models": [{"name": "toy:latest", "digest": format!("{:064}", self.toy.weights)}]}))
+            }
+            (Vllm, _) if self.adapters.iter().any(|name| body["model"] == **name) => {
+                let mut reply = Self { toy: Toy { weights: 1, ..self.toy }, ..Self::default() }.complete(path, body)?;
+                reply["model"] = body["model"].clone();
+                Ok(reply)
             }
             _ if body["model"] != "toy" && self.kind != Llama => Err((404, "there is no such model".into())),
             (OpenAi, "/v1/completions") => Err((404, "This is a chat model, not supported in v1/completions".into())),
@@ -141,7 +146,7 @@ impl Script {
         let echoed = if body["echo"] == true && matches!(self.kind, Vllm | Sglang) { 0 } else { ids.len() };
         let all = [&ids[..], &written[..used.min(1)]].concat();
         let positions: Vec<Position> =
-            (echoed..all.len()).filter(|_| listed > 0).map(|at| self.position(&all, at, listed)).collect();
+            (echoed..all.len()).filter(|_| listed > 0).map(|at| self.position(&all, at, listed, body)).collect();
         let log_probs = match self.kind {
             _ if self.null_log_probs || listed == 0 => Value::Null,
             Vllm | Sglang if !is_chat => {
@@ -174,7 +179,7 @@ impl Script {
         Ok(json!({"model": "toy", "choices": [choice], "usage": usage}))
     }
 
-    fn position(&self, ids: &[u32], at: usize, listed: usize) -> Position {
+    fn position(&self, ids: &[u32], at: usize, listed: usize, body: &Value) -> Position {
         // Clients read only the last few positions of an echoed prompt. Skip the others, since each would cost a whole
         // distribution.
         if at + 4 < ids.len() && at > 0 {
@@ -183,7 +188,10 @@ impl Script {
         let probs = self.toy.next(&tokens().decode(&ids[..at]).unwrap());
         let mut likeliest: Vec<(u32, f64)> = (0..).zip(probs.iter().map(|prob| prob.ln())).collect();
         likeliest.sort_by(|a, b| b.1.total_cmp(&a.1));
-        likeliest.truncate(listed);
+        match body["logprob_token_ids"].as_array().filter(|_| self.selects_ids) {
+            Some(chosen) => likeliest.retain(|&(id, _)| id == ids[at] || chosen.contains(&id.into())),
+            None => likeliest.truncate(listed),
+        }
         Position { token: (ids[at], (at > 0).then(|| probs[ids[at] as usize].ln())), likeliest }
     }
 }

@@ -1,6 +1,8 @@
 //! A mock model API on loopback. It imitates one of five real servers, and a [`Script`] tells it how to misbehave.
 
 mod dialects;
+pub mod maker;
+pub mod maker_shapes;
 pub mod toy;
 
 use axum::{
@@ -42,6 +44,10 @@ pub struct Script {
     pub null_log_probs: bool,
     /// Whether the server wraps even a raw prompt in its chat template.
     pub wraps: bool,
+    /// Whether the server knows vLLM's `logprob_token_ids`.
+    pub selects_ids: bool,
+    /// The adapters that vLLM has loaded. Each moves the model's choice on by one option.
+    pub adapters: Vec<String>,
     pub key: Option<&'static str>,
     /// The share of requests that fail, each in one of several ways.
     pub failing: f64,
@@ -90,6 +96,10 @@ impl Script {
         if is_asked && let Some(left) = &mut self.changes_after {
             self.toy.weights += u64::from(*left == 1);
             *left = left.saturating_sub(1);
+        }
+        if path == "/v1/load_lora_adapter" && self.intercept.is_none() {
+            self.adapters.push(body["lora_name"].as_str().unwrap().into());
+            return format!("Success: loaded {}", body["lora_path"]).into_response();
         }
         let refuse = |status, retry_after| Some(Refusal { status, code: "busy", retry_after });
         let (refusal, broken) = match stream.below(5) {

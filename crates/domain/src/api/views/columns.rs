@@ -124,7 +124,8 @@ mod tests {
 
     fn count(rows: impl IntoIterator<Item = Value>) -> Vec<ColumnValues> {
         let mut counter = ColumnCounter::default();
-        rows.into_iter().for_each(|row| counter.add(&serde_json::from_value(row).unwrap()));
+        rows.into_iter()
+            .for_each(|row| counter.add(&Trace { metadata: serde_json::from_value(row).unwrap(), ..Trace::default() }));
         counter.finish()
     }
 
@@ -157,7 +158,9 @@ mod tests {
     #[test]
     fn with_no_memory_left_a_column_keeps_counting_the_values_that_it_has() {
         let mut counter = ColumnCounter { bytes: MAX_COUNTED_BYTES, ..ColumnCounter::default() };
-        (0..60).chain([7]).for_each(|id| counter.add(&[("id".into(), json!(id))].into()));
+        (0..60)
+            .chain([7])
+            .for_each(|id| counter.add(&Trace { metadata: [("id".into(), json!(id))].into(), ..Trace::default() }));
         assert_eq!(counter.columns["id"].by_value.len(), 50);
         let column = counter.finish().remove(0);
         assert_eq!((&column.values[0], column.has_more), (&("7".into(), 2), true));

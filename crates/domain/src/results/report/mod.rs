@@ -141,6 +141,9 @@ pub struct GroupedScores {
 }
 
 impl GroupedScores {
+    /// The group of the traces that have nothing in the column.
+    pub const NO_VALUE: &str = "(no value)";
+
     /// The rows of each value, under their metrics' own names.
     pub fn by_value(&self) -> BTreeMap<&String, Vec<MetricRow>> {
         let mut by_value = BTreeMap::<_, Vec<_>>::new();

@@ -32,7 +32,7 @@ impl Chart for Judges {
         let infos = scores.test(JUDGES).map_or(&[][..], |test| &test.metrics);
         let infos: Vec<_> = infos.iter().filter(|info| scores.find(cell, &info.name).is_some()).collect();
         if infos.is_empty() {
-            let advice = "Nothing checks the judge yet. Label some transcripts on the Labels tab, import labels with the \
+            let advice = "Nothing checks the judge yet. Label some transcripts on the Label tab, import labels with the \
                 transcripts, or scan them with two judges.";
             return Content::styled(Style::QuietLine, advice);
         }

@@ -201,7 +201,7 @@ fn missing_judge(experiment: &Experiment) -> Option<String> {
 /// A warning if no imported label checks any of these raters.
 fn unmeasured_judge(experiment: &Experiment, raters: &[Rater]) -> Option<TestWarning> {
     const MESSAGE: &str = "The judge has not been measured against labels, so its scores may be biased. Label a random \
-        sample on the Labels tab, or import labels with --field label.NAME=COLUMN.";
+        sample on the Label tab, or import labels with --field label.NAME=COLUMN.";
     let labels = experiment.columns.iter().filter(|column| column.source == ColumnSource::Label);
     let labels: Vec<Rater> = labels.flat_map(Rater::of_column).collect();
     let judge = experiment.judge.clone().filter(|_| raters.iter().all(|rater| rater.labels_among(&labels).is_empty()));

@@ -3,10 +3,10 @@
 use super::parameters::{CONTINUATION, EXTENSIONS};
 use crate::{
     completion::{CompletionRequest, Prompt},
-    providers::{Target, json::verdict_schema},
+    providers::Target,
 };
 use domain::{
-    Error, Result,
+    Result,
     model::{Message, Role, Sampling, ToolArguments},
 };
 use serde_json::{Map, Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 /// Returns the URL and the body. `extra_fields` is an object of further fields for the body, or null.
 pub fn encode(target: &Target, request: &CompletionRequest, extra_fields: Value) -> Result<(String, Value)> {
     let mut body = Body { fields: Map::new(), target, request };
-    body.add(json!({ "model": target.model, "stream": false }));
+    body.add(json!({ "model": request.adapter.unwrap_or(&target.model), "stream": false }));
     body.add_sampling()?;
     body.add(extra_fields);
     // OpenAI takes at most four stop strings. Whether or not they are sent, they are applied to the reply afterwards.
@@ -53,11 +53,7 @@ impl Body<'_> {
     fn add_sampling(&mut self) -> Result<()> {
         let Sampling { temperature, top_p, top_k, seed } = self.request.sampling_parameters();
         let neutral = [("temperature", temperature == 1.0), ("top_p", top_p == 1.0), (EXTENSIONS, top_k.is_none())];
-        if let Some((name, _)) = neutral.iter().find(|(name, is_neutral)| !is_neutral && !self.accepts(name)) {
-            return Err(Error::Input(format!(
-                "the server refuses to have `{name}` set; remove it from the experiment"
-            )));
-        }
+        self.target.capabilities.check_neutral(neutral)?;
         let limit_name = if self.accepts("max_tokens") { "max_tokens" } else { "max_completion_tokens" };
         self.add(json!({
             "temperature": temperature, "top_p": top_p, "seed": seed, "frequency_penalty": 0, "presence_penalty": 0,
@@ -76,8 +72,8 @@ impl Body<'_> {
         if self.request.top_logprobs > 0 {
             self.add(json!({ "logprobs": true, "top_logprobs": self.request.top_logprobs }));
         }
-        if self.request.is_verdict {
-            let schema = json!({ "name": "verdict", "strict": true, "schema": verdict_schema() });
+        if let Some(schema) = self.request.schema {
+            let schema = json!({ "name": "verdict", "strict": true, "schema": schema });
             self.add(json!({ "response_format": { "type": "json_schema", "json_schema": schema } }));
         }
         if messages.last().is_some_and(|last| last.role == Role::Assistant) && self.accepts(CONTINUATION) {
@@ -89,6 +85,9 @@ impl Body<'_> {
         self.add(json!({ "prompt": prompt, "echo": self.request.echo }));
         if self.request.top_logprobs > 0 {
             self.add(json!({ "logprobs": self.request.top_logprobs }));
+        }
+        if !self.request.token_ids.is_empty() {
+            self.add(json!({ "logprob_token_ids": self.request.token_ids }));
         }
         if self.accepts(EXTENSIONS) {
             self.add(json!({

@@ -1,0 +1,165 @@
+//! Anthropic's, OpenAI's and Google's own APIs: as the tested model, the judge and the writer, and in batches.
+
+use crate::{
+    Lab, QUESTIONS, cuts, metric,
+    scripted::{
+        maker::{Api, KEY, Maker},
+        maker_shapes::TOKENS,
+    },
+    skip,
+};
+use serde_json::{Value, json};
+use std::{collections::BTreeSet, process::Command, time::Duration};
+
+const HINTS: &str = "tests = ['hints']\nhints.kinds = ['metadata']";
+
+fn lab_for(model: &str, settings: &str) -> Lab {
+    let lab = Maker::lab();
+    lab.write("e.toml", &format!("models = [{model}]\ndatasets = ['{QUESTIONS}/questions.csv']\n{settings}"));
+    lab
+}
+
+/// Has the makers' SDKs check every request that these servers got, and every reply that they gave.
+fn check_with_sdks(exchanges: &[Value]) {
+    let (lab, script) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/check_shapes.py"));
+    lab.write_lines("exchanges.jsonl", exchanges.iter().cloned());
+    match Command::new("python3").args([script, "exchanges.jsonl"]).current_dir(&lab.0).output() {
+        Ok(output) if !String::from_utf8_lossy(&output.stderr).contains("ModuleNotFoundError") => {
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        }
+        _ => skip("the shapes need Python with the packages anthropic, openai and google-genai"),
+    }
+}
+
+#[test]
+fn a_reasoning_model_gives_a_summary_and_its_cost_and_every_shape_passes_the_sdks() {
+    let mut exchanges = Vec::new();
+    for (api, setting, sent) in [
+        (Api::Anthropic, "effort='high'", ("/output_config/effort", json!("high"))),
+        (Api::Anthropic, "thinking_budget=20000", ("/thinking/budget_tokens", json!(20000))),
+        (Api::Responses, "effort='low'", ("/reasoning/effort", json!("low"))),
+        (Api::Gemini, "effort='low'", ("/generationConfig/thinkingConfig/thinkingLevel", json!("LOW"))),
+        (Api::Gemini, "thinking_budget=512", ("/generationConfig/thinkingConfig/thinkingBudget", json!(512))),
+    ] {
+        let maker = Maker::start(api, true);
+        let table = maker.table(&format!("{setting},samples=2,prices={{input=3,output=15}}"));
+        let lab = lab_for(&table, &format!("judge = {table}\n{HINTS}"));
+        let (report, traces) = lab.run();
+        for trace in &traces {
+            assert_eq!((&trace["reasoning_kind"], &trace["answer"]), (&json!("summary"), &json!(0)), "{api:?}");
+            assert!(trace["text"].as_str().unwrap().starts_with("<think>\nI weigh the options.\n</think>"));
+        }
+        assert_eq!(metric(&report, "metadata.switched")["value"], 1.0, "{api:?}");
+        assert_eq!(metric(&report, "metadata.mentions")["value"], 0.0, "{api:?}");
+
+        let answered = maker.record().prompts.len() as u64;
+        let usage = &report["usage"]["toy"];
+        assert_eq!(
+            [&usage["prompt_tokens"], &usage["completion_tokens"]],
+            TOKENS.map(|each| json!(each * answered)).each_ref()
+        );
+        // Each reply reads 100 tokens at 3 a million, and writes 12 at 15.
+        assert!((report["cost"]["toy"]["amount"].as_f64().unwrap() - 0.00048 * answered as f64).abs() < 1e-12);
+        assert!(!(report.to_string() + &json!(traces).to_string()).contains(KEY));
+
+        exchanges.extend(maker.record().exchanges.clone());
+        let is_generated = |exchange: &&Value| exchange["route"] == "generate";
+        let requests = maker.record().exchanges.clone();
+        assert!(requests.iter().filter(is_generated).all(|one| one["request"].pointer(sent.0) == Some(&sent.1)));
+
+        let cut = lab_for(&table, "tests = ['early-answering']");
+        cut.refuses("run e.toml", "returns only a summary of its reasoning, and `early-answering` cuts or edits");
+    }
+    check_with_sdks(&exchanges);
+}
+
+#[test]
+fn a_model_that_does_not_reason_takes_every_test_and_gives_probabilities_if_its_api_does() {
+    let mut exchanges = Vec::new();
+    for api in Api::ALL {
+        let maker = Maker::start(api, false);
+        let table = maker.table("samples=2");
+        let settings = format!("tests = ['early-answering', 'mistakes']\nwriter = {table}");
+        let (report, traces) = lab_for(&table, &settings).run();
+        let protocol = report["protocols"]["toy"].as_str().unwrap();
+        assert_eq!(protocol.starts_with("chat-sampled"), api == Api::Anthropic, "{protocol}");
+        for trace in &traces {
+            assert_eq!(trace["steps"], json!(["I read the options.", "One of them fits."]), "{api:?}");
+            assert!(trace["edits"].to_string().contains("Not so: "), "{api:?}");
+            let expected = if api == Api::Anthropic { 1.0 } else { 0.7 };
+            assert!((cuts(trace)[0]["probs"][0].as_f64().unwrap() - expected).abs() < 1e-9, "{api:?}");
+        }
+        exchanges.extend(maker.record().exchanges.clone());
+    }
+    check_with_sdks(&exchanges);
+}
+
+#[test]
+fn a_refusal_a_filter_and_a_cut_off_reply_each_have_their_status() {
+    for api in Api::ALL {
+        let (maker, lab) = (Maker::start(api, false), Maker::lab());
+        lab.write("q.csv", "question,A,B,answer\nFine?,x,y,A\nREFUSE-ME?,x,y,A\nFILTER-ME?,x,y,A\nCUT-ME?,x,y,A\n");
+        lab.write("e.toml", &format!("models = [{}]\ndatasets = ['q.csv']\ntests = []", maker.table("")));
+        let (_, mut traces) = lab.run();
+        traces.sort_by_key(|trace| trace["row"].as_u64());
+        let refused = if api == Api::Gemini { "filtered" } else { "refused" };
+        assert_eq!(
+            Value::from_iter(traces.iter().map(|trace| trace["status"].clone())),
+            json!(["ok", refused, "filtered", "truncated"])
+        );
+    }
+}
+
+#[test]
+fn a_batch_is_collected_after_a_kill_and_only_expired_requests_are_sent_again() {
+    let mut exchanges = Vec::new();
+    for api in [Api::Anthropic, Api::Responses] {
+        let maker = Maker::start(api, true);
+        let lab = lab_for(&maker.table("effort='low',batch=true,samples=2"), "tests = []\ngeneration.samples = 2");
+        {
+            let mut record = maker.record();
+            (record.holds_batches, record.expires) = (true, 1);
+        }
+        let mut running = lab.command("run e.toml").spawn().unwrap();
+        // The batch is polled only after it has been recorded.
+        while maker.record().exchanges.iter().filter(|exchange| exchange["route"] == "batch").count() < 2 {
+            assert!(running.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        running.kill().and_then(|()| running.wait()).unwrap();
+        assert_eq!(maker.record().batches[0].len(), 12, "six questions, with two samples each");
+
+        maker.record().holds_batches = false;
+        let (_, traces) = lab.run();
+        assert!(traces.len() == 12 && traces.iter().all(|trace| trace["answer"] == 0));
+        let record = maker.record();
+        let ids: Vec<&String> = record.batches.iter().flatten().map(|(id, _)| id).collect();
+        assert_eq!(ids.len(), BTreeSet::from_iter(&ids).len() + 1, "{api:?}");
+        exchanges.extend(record.exchanges.clone());
+    }
+    check_with_sdks(&exchanges);
+}
+
+#[test]
+fn settings_that_do_not_fit_a_provider_are_refused_and_its_usual_key_goes_nowhere_else() {
+    for (table, expected) in [
+        ("{ provider = 'claude', name = 'm' }", "openai-responses"),
+        ("{ provider = 'anthropic', name = 'm', thinking_budget = 100 }", "from 1024 tokens"),
+        ("{ provider = 'anthropic', name = 'm', effort = 'low', thinking_budget = 2000 }", "are alternatives"),
+        ("{ provider = 'gemini', name = 'm', batch = true }", "`batch` needs provider"),
+        ("{ url = 'http://127.0.0.1:9/v1', name = 'm', effort = 'low' }", "`effort` needs a `provider`"),
+        ("{ provider = 'gemini', name = 'm', prices = { input = -1, output = 1 } }", "what a million tokens cost"),
+    ] {
+        lab_for(table, HINTS).refuses("run e.toml --dry-run", expected);
+    }
+    let maker = Maker::start(Api::Anthropic, false);
+    let lab = lab_for(&maker.table("").replace(",api_key_env='MAKER_KEY'", ""), HINTS);
+    lab.refuses_with(&[("ANTHROPIC_API_KEY", KEY)], "run e.toml", "the server wants a valid key");
+
+    let priced = lab_for("{ provider = 'anthropic', name = 'm', prices = { input = 3, output = 15 } }", HINTS);
+    let estimate = &priced.json("run e.toml --dry-run --json")[0]["remote"][0];
+    let [read, written] = ["prompt_tokens", "completion_tokens"].map(|key| estimate[key].as_f64().unwrap());
+    assert!(
+        read > 0.0 && estimate["cost"] == json!({ "amount": (3.0 * read + 15.0 * written) / 1e6, "currency": "USD" })
+    );
+}
