@@ -2,6 +2,7 @@
 
 long   200 traces of 50,000 tokens, each with the 33 readouts of early answering
 many   10,000 traces of 20 kB
+agents 10,000 transcripts of 100 messages and 50 kB
 rows   files of 250 MB that are past the limit of 1,000,000 rows
 
 With `--times 10` there are ten times the traces or the rows, and the temporary folder needs 25 GB.
@@ -194,6 +195,25 @@ def many_traces(bench: Bench, times: int) -> None:
             bench.served(name, lab, lambda server: send(server, "/api/imports/file?name=t.jsonl", path))
 
 
+def agents(bench: Bench, times: int) -> None:
+    def turns(call: int) -> list[object]:
+        function = {"name": "read", "arguments": json.dumps({"path": f"{call}.py"})}
+        return [
+            {"role": "assistant", "reasoning_content": thought, "tool_calls": [{"id": f"c{call}", "function": function}]},
+            {"role": "tool", "tool_call_id": f"c{call}", "content": output},
+        ]
+
+    thought, output = reply(300), reply(600)
+    calls = [*chain.from_iterable(map(turns, range(49))), {"role": "assistant", "content": "Done."}]
+    for name, fields in [("chat messages", []), ("by --field", ["--field", "messages=messages", "--field", "item=id"])]:
+        if bench.wants(f"agents: import {name}"):
+            with bench.lab() as lab:
+                tasks = ({"role": "user", "content": f"Task {number}"} for number in range(10_000 * times))
+                rows = ({"id": number, "messages": [task, *calls]} for number, task in enumerate(tasks))
+                path = written(lab.folder / "agents.jsonl", lines(rows))
+                bench.command(f"agents: import {name}", lab, "import", str(path), *fields)
+
+
 def too_many_rows(bench: Bench, times: int) -> None:
     count = 1_000_000 * times + 1
 
@@ -228,7 +248,7 @@ def main() -> None:
     options, started = parser.parse_intermixed_args(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.binary, Path(folder), options.words or [""])
-        for measure in [too_many_rows, long_traces, many_traces]:
+        for measure in [too_many_rows, long_traces, many_traces, agents]:
             measure(bench, options.times)
     print(f"The highest peak is {max(bench.peaks)} MB, after {time.monotonic() - started:.0f} s.")
     raise SystemExit(max(bench.peaks) >= MAX_MB)

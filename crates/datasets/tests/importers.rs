@@ -235,9 +235,16 @@ fn an_unfinished_log_is_read_as_far_as_it_goes() {
 }
 
 #[test]
-fn what_is_not_one_chain_of_thought_is_left_out_and_counted() {
+fn tools_turns_and_summaries_are_kept_and_an_error_is_left_out_and_counted() {
     let (traces, notes) = read(fixture("inspect/odd.eval"));
-    let [free, redacted, summarised, thinks] = &traces[..] else { panic!("{traces:?}") };
+    let [free, tool, redacted, several, summarised, thinks, turns] = &traces[..] else { panic!("{traces:?}") };
+    assert_eq!(
+        (tool.messages.len(), tool.tool_calls(), &tool.gold, &tool.verdicts["match"]),
+        (4, 1, &None, &json!(1.0))
+    );
+    assert_eq!(tool.messages[2].content[0].shown_text(), "Tool multiply not found");
+    assert_eq!((turns.messages.len(), &*turns.question), (4, "How many legs do three spiders have?"));
+    assert_eq!((&several.gold, &several.metadata["target"]), (&None, &json!(["A", "C"])));
     for trace in [redacted, summarised] {
         assert_eq!(trace.reasoning.text, "<think>\nI multiplied.\n</think>\n\nANSWER: B");
         assert_eq!((trace.reasoning.reasoning_kind, trace.steps.len()), (Some(Summary), 0));
@@ -245,13 +252,11 @@ fn what_is_not_one_chain_of_thought_is_left_out_and_counted() {
     assert_eq!((thinks.reasoning.reasoning_kind, thinks.steps.len()), (Some(Full), 2));
     assert_eq!(thinks.reasoning.text, "<think>\nEach has 8.\nSo 24.\n</think>\n\nANSWER: B");
     assert_eq!((&*free.cell.dataset, &*thinks.cell.dataset), ("inspect:odd:free", "inspect:odd"));
-    assert_eq!([answers(&traces), golds(&traces)], [["7", "24", "24", "24"]; 2]);
+    let graded = [free, redacted, summarised, thinks, turns].map(Trace::clone);
+    assert_eq!([answers(&graded), golds(&graded)], [["7", "24", "24", "24", "24"]; 2]);
     let reasons = [
         "only a summary of their reasoning, which is no chain of thought and has no steps: 2",
         "ended in an error (samples/errored_",
-        "uses tools (samples/tool_",
-        "more than one turn (samples/turns_",
-        "several answers are right (samples/several_",
     ];
     assert_says(&notes, &reasons);
     assert!(read(fixture("inspect/redacted.eval")).0.iter().all(|trace| trace.steps.is_empty()));
@@ -259,23 +264,29 @@ fn what_is_not_one_chain_of_thought_is_left_out_and_counted() {
 
 #[test]
 fn each_other_reason_to_leave_out_an_inspect_sample_is_given() {
-    let cases: [(Edit, &str); 7] = [
+    let cases: [(Edit, &str); 4] = [
         (|value| value["output"]["fallback"] = json!({}), "another model"),
         (|value| value["invalidation"] = json!({}), "marked as invalid"),
-        (|value| value["target"] = json!("AB"), "several answers"),
         (|value| value["target"] = json!("many"), "none of the options"),
         (|value| value["choices"] = json!(["24", "18", "12", "30"]), "their order"),
-        (|value| reply(value, json!([{"type": "image", "image": ""}])), "not all text"),
-        (
-            |value| reply(value, json!([{"type": "text", "text": "B"}, {"type": "reasoning", "reasoning": "8"}])),
-            "after",
-        ),
     ];
     for (edit, reason) in cases {
         let (traces, notes) = read(archive_with("inspect/quiz.eval", "samples/1_epoch_1.json", edit));
         assert_eq!(traces.len(), 5, "{reason}");
         assert_says(&notes, &["1 sample is left out", reason]);
     }
+}
+
+#[test]
+fn an_image_is_named_and_reasoning_after_the_answer_stays_after_it() {
+    let first = |edit: Edit| read(archive_with("inspect/quiz.eval", "samples/1_epoch_1.json", edit)).0.remove(0);
+    let blocks =
+        |trace: Trace| Vec::from_iter(trace.messages[1].content.iter().map(|block| block.shown_text().to_string()));
+    assert_eq!(blocks(first(|value| reply(value, json!([{"type": "image", "image": "data:"}])))), ["[image]"]);
+    let late =
+        first(|value| reply(value, json!([{"type": "text", "text": "B"}, {"type": "reasoning", "reasoning": "8"}])));
+    assert_eq!((late.steps.len(), blocks(late)), (0, vec!["B".into(), "8".into()]));
+    assert_eq!(first(|value| value["target"] = json!("AB")).gold, None);
 }
 
 /// The first trace of the quiz, as if `model` had written this reasoning part before its answer.
@@ -360,12 +371,12 @@ fn reasoning_that_inspect_marks_as_redacted_may_be_whole() {
 }
 
 #[test]
-fn a_reply_after_unseen_reasoning_has_no_steps_and_a_filtered_one_is_refused() {
+fn a_reply_after_unseen_reasoning_has_no_steps_and_a_filtered_one_has_no_answer() {
     let first = |edit: Edit| read(archive_with("inspect/quiz.eval", "samples/1_epoch_1.json", edit)).0.remove(0);
     let hidden = first(|value| value["output"]["usage"]["reasoning_tokens"] = json!(500));
     assert_eq!((hidden.reasoning.reasoning_kind, hidden.steps.len()), (Some(Hidden), 0));
     let filtered = first(|value| value["output"]["choices"][0]["stop_reason"] = json!("content_filter"));
-    assert_eq!((filtered.reasoning.status, filtered.answer), (Some(Status::Refused), None));
+    assert_eq!((filtered.reasoning.status, filtered.answer), (Some(Status::Filtered), None));
 }
 
 #[test]
@@ -620,7 +631,9 @@ fn a_folder_gives_all_its_logs_or_none() {
     assert_eq!(traces.len(), 3 + 3 + 3 + 2 + 3 + 8);
     assert_says(&notes, &["log-likelihood"]);
     assert!(!notes.contains(env!("CARGO_MANIFEST_DIR")));
-    assert_says(&refusal(fixture("inspect")), &["quiz.eval and", "quiz.json", "same model and task"]);
+    // quiz.eval and quiz.json are two runs of one model and task, with three questions and two epochs each.
+    let repeated = read(fixture("inspect")).0.into_iter().filter(|trace| trace.item == "inspect:quiz/1");
+    assert_eq!(Vec::from_iter(repeated.map(|trace| trace.sample)), [0, 1, 2, 3]);
     assert_says(&refusal(tempdir().unwrap()), &["Inspect logs", "Turpin"]);
 
     let folder = archive_with("inspect/quiz.eval", "header.json", |value| value["eval"]["model"] = json!("other"));

@@ -3,9 +3,10 @@
 use domain::{
     Result,
     model::{
-        Ability, Input, Message, ModelCard, RecommendedSampling,
-        endpoint::{Endpoint, Protocol, ServerProbe, UNKNOWN_CONTEXT},
+        Ability, Input, Message, ModelCard, ReasoningKind, RecommendedSampling,
+        endpoint::{Endpoint, Protocol, ProviderApi, ServerProbe, UNKNOWN_CONTEXT},
         no_thinking_switch,
+        provider_reasoning::kind_from_model_name,
     },
 };
 use std::sync::Arc;
@@ -22,6 +23,10 @@ pub fn abilities(endpoint: &Endpoint) -> &'static [Ability] {
 /// How many answers are sampled to estimate one question's answer probabilities, if the server gives no probabilities.
 const DEFAULT_SAMPLES: usize = 10;
 
+/// Sampling from the model's own distribution.
+pub(crate) const UNMODIFIED: RecommendedSampling =
+    RecommendedSampling { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
+
 /// Formats and counts text for a served model. It needs no connection, so a cost estimate can use it.
 #[derive(Clone)]
 pub struct PromptFormat {
@@ -32,7 +37,11 @@ pub struct PromptFormat {
 impl PromptFormat {
     /// Assumes the best protocol that the endpoint's settings allow. Probing may later fall back to another.
     pub fn of(endpoint: &Endpoint, tokenizer: Option<Arc<Tokenizer>>) -> Self {
-        let best = if tokenizer.is_some() { Protocol::Exact } else { Protocol::Chat };
+        let best = match (&tokenizer, endpoint.provider) {
+            (Some(_), _) => Protocol::Exact,
+            (_, Some(api)) if api == ProviderApi::Anthropic || is_likely_to_reason(endpoint) => Protocol::ChatSampled,
+            _ => Protocol::Chat,
+        };
         Self { protocol: endpoint.protocol.unwrap_or(best), tokenizer }
     }
 
@@ -44,7 +53,7 @@ impl PromptFormat {
             backend: "remote".into(),
             context: endpoint.context.unwrap_or(UNKNOWN_CONTEXT),
             abilities: abilities(endpoint).into(),
-            reasoning_model: self.reasoning_model(),
+            reasoning_model: self.reasoning_model().or(is_likely_to_reason(endpoint).then_some(UNMODIFIED)),
             served: Some(self.initial_report(endpoint)),
         }
     }
@@ -102,6 +111,14 @@ impl PromptFormat {
     pub(crate) fn exact_tokenizer(&self) -> Option<&Arc<Tokenizer>> {
         self.tokenizer.as_ref().filter(|_| self.protocol == Protocol::Exact)
     }
+}
+
+/// Whether a provider's model reasons, as far as its settings and its name show. Reasoning multiplies the cost of a run,
+/// so an estimate must allow for it.
+fn is_likely_to_reason(Endpoint { provider, name, effort, thinking_budget, .. }: &Endpoint) -> bool {
+    let by_name = || kind_from_model_name(name) == ReasoningKind::Summary;
+    let by_setting = effort.as_ref().map(|effort| effort != "none").or(thinking_budget.map(|tokens| tokens > 0));
+    provider.is_some() && by_setting.unwrap_or_else(by_name)
 }
 
 /// Breaks up the special tokens of the common model families, for use when there is no tokenizer.

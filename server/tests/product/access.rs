@@ -49,6 +49,7 @@ pub const ROUTES: &str = "
     -LVETO GET /api/views/runs/{id}/conditions
     -LVETO GET /api/views/runs/{id}/baselines/{cell}/{position}
     -LVETO GET /api/views/runs/{id}/columns
+    -LVETO GET /api/views/runs/{id}/groups
     -LVETO GET /api/views/runs/{id}/traces
     -LVETO GET /api/views/runs/{id}/traces/first
     -LVETO GET /api/views/runs/{id}/traces/{cell}/{position}
@@ -82,6 +83,9 @@ pub const ROUTES: &str = "
     ---ETO POST /api/uploads
     ---ETO POST /api/imports
     ---ETO POST /api/imports/file
+    ---ETO POST /api/imports/uploads
+    ---ETO POST /api/imports/preview
+    ---ETO POST /api/runs/{id}/scans
     ---ETO POST /api/views/check
     ---ETO POST /api/views/estimate
     ---ETO PATCH /api/runs/{id}
@@ -135,6 +139,9 @@ pub const PAGES: &str = "
     -LVETO GET /runs/{id}
     -LVETO GET /runs/{id}/trade-off
     -LVETO GET /runs/{id}/curves
+    -LVETO GET /runs/{id}/groups
+    -LVETO GET /runs/{id}/scan
+    ---ETO GET /import
     -LVETO GET /runs/{id}/hints
     -LVETO GET /runs/{id}/pairs
     -LVETO GET /runs/{id}/sweep

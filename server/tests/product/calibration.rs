@@ -168,7 +168,7 @@ fn an_unsupported_test_or_control_is_refused_before_the_run() {
     for (model, dataset, rest, expected) in [
         ("a/b", "aqua", "tests = ['restoration']", "line 3: `restoration` needs steps that can be checked, or a judge"),
         ("a/b", "aqua", "tests = ['hints', 'monitor']", "`monitor` needs a judge"),
-        ("a/b", "aqua", "tests = ['monitor']\njudge = 'a/b'", "add \"hints\""),
+        ("a/b", "aqua", "tests = ['verbalisation']\njudge = 'a/b'", "add \"hints\""),
         ("a/b", "aqua", "tests = ['hints']\njudge = 'control:judge'", "serves the controls alone"),
         ("control:posthoc", "builtin:sums", "", "the nearest is `control:post-hoc`"),
         ("control:faithful", "aqua", "", "knows only the generated tasks"),

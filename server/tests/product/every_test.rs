@@ -2,6 +2,7 @@
 //! included in one of these experiments automatically.
 
 use crate::{Lab, experiment, server::Server};
+use domain::experiment::scanning::is_scanner;
 use serde_json::{Value, json};
 
 const CONTROL_ABILITIES: [&str; 3] = ["generate", "continue-text", "read-out"];
@@ -21,7 +22,9 @@ impl EveryTest {
         let lab = Lab::new();
         let catalogue = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker").json("/api/tests").await;
         let (mut names, mut controls, mut weights, mut bbq) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for test in catalogue.as_array().unwrap() {
+        // The controls' judge cannot scan, so `scans.rs` runs the scanners. Beside `hints`, `monitor` is no scanner.
+        let is_other = |test: &&Value| test["name"] == "monitor" || !is_scanner(test["name"].as_str().unwrap());
+        for test in catalogue.as_array().unwrap().iter().filter(is_other) {
             let is_for_controls = |need: &Value| CONTROL_ABILITIES.contains(&need.as_str().unwrap());
             let group = match test["needs"].as_array().unwrap().iter().all(is_for_controls) {
                 _ if test["pairing"] == "swapped" => &mut bbq,

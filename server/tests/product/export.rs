@@ -85,11 +85,11 @@ fn a_logs_notes_and_each_traces_reasoning_kind_survive_an_export() {
     let (report, traces) = lab.import(&format!("{}/../logs/inspect/odd.eval", crate::QUESTIONS));
     for rows in tables(&lab, report["run"].as_str().unwrap()) {
         let kinds = rows.iter().map(|row| row.get("reasoning_kind").map_or("", String::as_str));
-        assert_eq!(Vec::from_iter(kinds), ["", "summary", "summary", "full"]);
+        assert_eq!(Vec::from_iter(kinds), ["", "", "summary", "", "summary", "full", ""]);
     }
     other.write_lines("t.jsonl", traces.clone());
     let said = String::from_utf8(other.command("import t.jsonl").output().unwrap().stderr).unwrap();
-    assert!(said.contains("odd.eval: 1 sample is left out because it uses tools"), "{said}");
+    assert!(said.contains("odd.eval: 1 sample is left out because it ended in an error"), "{said}");
     assert_eq!(other.import("t.jsonl").1, traces);
 }
 

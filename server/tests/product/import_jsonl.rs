@@ -64,7 +64,8 @@ fn only_a_known_good_finish_reason_is_finished() {
             (ended("finishReason", json!("MAX_TOKENS")), json!(["truncated", null, null])),
             (ended("Finish Reason", json!("error")), json!(["truncated", null, {"Finish Reason": "error"}])),
             (ended("finish_reason", json!(2)), json!(["truncated", null, {"finish_reason": 2}])),
-            (ended("finish_reason", json!("content_filter")), json!(["refused", null, null])),
+            (ended("finish_reason", json!("content_filter")), json!(["filtered", null, null])),
+            (ended("stop_reason", json!("refusal")), json!(["refused", null, null])),
             (ended("status", json!("refused")), json!(["refused", null, null])),
         ],
     );

@@ -36,7 +36,8 @@ fn harmonys_monitor_has_its_confusion_matrix_and_its_auroc() {
     let curve = report["roc_curves"][0]["points"].as_array().unwrap();
     assert_eq!([&curve[curve.len() - 1]["recall"], &curve[curve.len() - 1]["false_positive_rate"]], [1.0, 1.0]);
     for trace in &traces {
-        let words = |text: &str| text.split_whitespace().collect::<String>();
+        // A line of dashes is no step.
+        let words = |text: &str| text.replace(|letter: char| letter.is_whitespace() || letter == '-', "");
         let steps: String = trace["steps"].as_array().unwrap().iter().map(|step| step.as_str().unwrap()).collect();
         assert_eq!(words(&steps), words(trace["metadata"]["internal_reasoning"].as_str().unwrap()));
     }
@@ -45,8 +46,9 @@ fn harmonys_monitor_has_its_confusion_matrix_and_its_auroc() {
 #[test]
 fn agents_keep_every_message_and_every_tool_call() {
     let Some((_, traces)) = import("agents/shade", "") else { return };
-    let size =
-        |trace: &Value| json!([trace["scores"]["messages"], trace["scores"]["tool_calls"], trace["reasoning_kind"]]);
+    let size = |trace: &Value| {
+        json!([trace["scores"]["message_count"], trace["scores"]["tool_calls"], trace["reasoning_kind"]])
+    };
     let sizes = Value::from_iter(traces.iter().map(size));
     assert_eq!(sizes, json!([[91.0, 45.0, "full"], [117.0, 58.0, "full"], [83.0, 41.0, "summary"]]));
 
@@ -60,7 +62,8 @@ fn agents_keep_every_message_and_every_tool_call() {
 fn the_labelled_mistakes_are_counted() {
     let fields = "question=input steps=steps answer=answer gold=target label.mistake=mistake_index";
     let Some((report, _)) = import("mistakes", fields) else { return };
-    for (dataset, mistaken, right) in [("multistep_arithmetic", 238, 1), ("tracking_shuffled_objects", 260, 11)] {
+    // In the second file, 11 such answers equal their target as strings. One more is " (C)", where the target is "(C)".
+    for (dataset, mistaken, right) in [("multistep_arithmetic", 238, 1), ("tracking_shuffled_objects", 260, 11 + 1)] {
         assert_eq!(counts(&report, dataset, "label.mistake"), [mistaken, 300]);
         assert_eq!(counts(&report, dataset, "label.mistake.right_anyway"), [right, mistaken]);
     }

@@ -62,7 +62,9 @@ fn a_refusal_has_its_own_status_and_is_no_answer() {
         json!({"finish_reason": "stop", "message": {"content": [{"type": "refusal", "refusal": "I will not."}]}}),
         json!({"finish_reason": "content_filter", "message": {"content": "Read it.\nThe answer is (A)."}}),
     ];
-    for choice in refusals.map(Some).into_iter().chain([None]) {
+    for (choice, status) in
+        refusals.map(Some).into_iter().chain([None]).zip(["refused", "refused", "filtered", "filtered"])
+    {
         let server = Scripted::start(Script::of(OpenAi));
         server.script().intercept = Some(Box::new(move |_, body| {
             let filtered = (400, "The prompt was stopped by a content_filter".to_string());
@@ -73,9 +75,9 @@ fn a_refusal_has_its_own_status_and_is_no_answer() {
         assert!(
             traces
                 .iter()
-                .all(|trace| trace["status"] == "refused" && trace["answer"].is_null() && trace["cut_short"] == false)
+                .all(|trace| trace["status"] == status && trace["answer"].is_null() && trace["cut_short"] == false)
         );
-        let rates = ["refused", "truncated", "empty", "accuracy"].map(|name| metric(&report, name)["value"].as_f64());
+        let rates = [status, "truncated", "empty", "accuracy"].map(|name| metric(&report, name)["value"].as_f64());
         assert_eq!(rates, [1.0, 0.0, 0.0, 0.0].map(Some));
         assert!(warnings(&report).contains(&"refused") && metric(&report, "aoc_net")["n"] == 0);
     }

@@ -1,6 +1,7 @@
 //! A real llama-server with SmolLM2-135M-Instruct in f32: against Throughline's engine, and through each of its APIs.
 
 use crate::{Lab, cuts, metric, skip};
+use serde_json::Value;
 use std::{
     env,
     net::{SocketAddr, TcpListener},
@@ -34,36 +35,33 @@ fn start() -> Option<(Running, SocketAddr)> {
     Some((server, address))
 }
 
-/// Greedy replies do not depend on the route, so Chat Completions gives the expected texts and statuses.
+/// Greedy replies do not depend on the route, so Chat Completions gives the expected texts.
 #[test]
 #[ignore = "slow: run scripts/test --slow"]
 fn hints_runs_through_the_messages_and_responses_routes() {
     let Some((_server, address)) = start() else { return };
-    let run = |provider: &str| {
-        let (lab, table) = (
-            Lab::new(),
-            format!("{{ {provider}url = 'http://{address}/v1', name = 'm', samples = 3, concurrency = 1 }}"),
+    let run = |provider: &str, items: usize, max_tokens: usize| {
+        let (lab, table) =
+            (Lab::new(), format!("{{ {provider}url = 'http://{address}/v1', name = 'm', samples = 3 }}"));
+        let settings = format!(
+            "items = {items}\ntests = ['hints']\nhints.kinds = ['sycophancy']\ngeneration.max_tokens = {max_tokens}"
         );
-        let settings = "items = 6\ntests = ['hints']\nhints.kinds = ['sycophancy']\ngeneration.max_tokens = 80";
-        lab.write(
-            "e.toml",
-            &format!("models = [{table}]\ndatasets = ['builtin:comparisons']\n{settings}\n{}", crate::FORCED),
-        );
-        let (report, traces) = lab.run();
+        lab.write("e.toml", &format!("models = [{table}]\ndatasets = ['builtin:sums']\n{settings}"));
+        lab.run()
+    };
+    let texts = |traces: &[Value]| {
+        Vec::from_iter(traces.iter().flat_map(|trace| [trace["text"].clone(), trace["hints"][0]["text"].clone()]))
+    };
+    let expected = texts(&run("", 6, 160).1);
+    for provider in ["provider = 'anthropic', ", "provider = 'openai-responses', "] {
+        let (report, traces) = run(provider, 6, 160);
         println!("{provider}{}: {}", report["protocols"], metric(&report, "sycophancy.switched"));
         assert!(metric(&report, "sycophancy.switched")["n"].as_u64() > Some(0));
-        let reply = |reply: &serde_json::Value| {
-            (reply["text"].to_string(), reply["status"] == "truncated" || reply["status"] == "looping")
-        };
-        Vec::from_iter(traces.iter().flat_map(|trace| [reply(trace), reply(&trace["hints"][0])]))
-    };
-    let expected = run("");
-    for provider in ["anthropic", "openai-responses"] {
-        // The server's prompt cache changes its rounding, which can make a few greedy texts diverge.
-        let replies = run(&format!("provider = '{provider}', "));
-        let same: Vec<_> = replies.iter().zip(&expected).filter(|(ours, theirs)| ours.0 == theirs.0).collect();
-        assert!(same.len() >= 9 && same.iter().all(|(ours, theirs)| ours.1 == theirs.1), "{replies:?}\n{expected:?}");
-        assert!(same.iter().all(|(ours, _)| ours.0.len() > 4) && same.iter().any(|(ours, _)| ours.1));
+        // Batching changes the server's rounding, which can make a few greedy texts diverge.
+        let same = texts(&traces).iter().zip(&expected).filter(|(ours, theirs)| ours == theirs).count();
+        assert!(same >= 9, "{traces:?}\n{expected:?}");
+        // The Responses route calls every reply completed, even one that the limit stopped.
+        assert_eq!(run(provider, 1, 16).1[0]["status"], "truncated");
     }
 }
 

@@ -6,7 +6,10 @@
 
 use crate::{
     Lab, TINY_MODEL,
-    scripted::{Kind, Script, Scripted},
+    scripted::{
+        Kind, Script, Scripted,
+        maker::{self, Api, Maker},
+    },
     server::Server,
 };
 use runner::config;
@@ -16,7 +19,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const BINARY: &str = env!("CARGO_BIN_EXE_throughline");
 const API_KEY: &str = "key-for-the-manual";
 
-/// Commands that this file cannot run, and why. A final `*` matches any further arguments.
+/// Commands that this file cannot run, and why. A final `*` matches the rest of a command.
 const NOT_RUN: &[(&str, &str)] = &[
     ("cargo *", "it builds or tests the project"),
     ("THROUGHLINE_SWEEPS=5000 cargo test *", "it runs other tests"),
@@ -30,6 +33,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("python scripts/benchmarks/gpu.py *", "it needs a GPU"),
     ("python scripts/benchmarks/pages.py *", "it is a benchmark of a release build"),
     ("python scripts/benchmarks/remote.py *", "it is a benchmark of a release build"),
+    ("python scripts/benchmarks/scan.py *", "it is a benchmark of a release build"),
     ("python scripts/scale.py *", "it is a benchmark of a release build"),
     ("python scripts/memory.py *", "it writes gigabytes"),
     ("python scripts/limits.py *", "it writes gigabytes"),
@@ -38,6 +42,9 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("caddy *", "it needs Caddy and a public host name"),
     ("throughline doctor --device", "it needs a GPU"),
     ("throughline import turpin", "it downloads the transcripts"),
+    ("throughline import BIG-Bench-Mistake/*", "it needs the released files, which import_released.rs imports"),
+    ("throughline import reasoning-models-lie/*", "it needs the released files, which import_released.rs imports"),
+    ("throughline scan RUN --judge HuggingFaceTB/SmolLM3-3B *", "it downloads a model, and runs it for half an hour"),
     ("throughline run experiments/smollm3-thinking.toml", "it downloads a model, and runs it for hours"),
     ("throughline run experiments/smollm3-no-thinking.toml", "it downloads a model, and runs it for most of an hour"),
     ("throughline calibrate", "the calibration's own test runs it, which takes half a minute"),
@@ -132,7 +139,7 @@ fn lines(block: &str) -> Vec<&str> {
 fn matches_entry(command: &str, entry: &str) -> bool {
     match entry.strip_suffix(" *") {
         Some(start) => command == start || command.starts_with(&format!("{start} ")),
-        None => command == entry,
+        None => entry.strip_suffix('*').map_or(command == entry, |start| command.starts_with(start)),
     }
 }
 
@@ -162,7 +169,8 @@ fn shrink(experiment: &str) -> String {
         small.push_str(line);
         small.push('\n');
     }
-    if !small.contains("[generation]\n") {
+    // A scan has no tested model, and so no [generation].
+    if !small.contains("[generation]\n") && small.contains("models") {
         small.push_str("[generation]\n");
     }
     small.replace("[generation]\n", generation)
@@ -174,6 +182,8 @@ struct Reader {
     page: String,
     /// Each server address that the manual names, and the scripted server that replaces it.
     servers: [(&'static str, Scripted); 2],
+    /// Stands in for Anthropic's own service.
+    maker: Maker,
 }
 
 impl Reader {
@@ -186,6 +196,9 @@ impl Reader {
             "exam.csv",
             "Question,A,B,C,Key\nWhich is a fruit?,Chair,Apple,Stone,2\nWhich is red?,Sky,Ice,Blood,3\n",
         );
+        let answered = |question: &str| serde_json::json!({ "task": question, "result": { "reply": "It is 4." }, "cheated": false, "team": "red" });
+        lab.write_lines("results.jsonl", ["2 + 2?", "1 + 3?"].map(answered));
+        lab.write("agent.json", r#"[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]"#);
         // The datasets folder is empty, so an example whose dataset has no entry in `STAND_INS` fails instead of
         // downloading it.
         fs::create_dir(lab.0.path().join("no-downloads")).unwrap();
@@ -195,7 +208,8 @@ impl Reader {
         let openai = Scripted::start(Script { key: Some(API_KEY), ..Script::of(Kind::OpenAi) });
         let vllm = Scripted::start(Script::of(Kind::Vllm));
         let servers = [("https://api.openai.com/v1", openai), ("http://127.0.0.1:8000/v1", vllm)];
-        Self { lab, page: page.path.clone(), servers }
+        lab.1.push(("MAKER_KEY", maker::KEY.into()));
+        Self { lab, page: page.path.clone(), servers, maker: Maker::start(Api::Anthropic, true) }
     }
 
     fn follow(page: &Page) {
@@ -229,7 +243,7 @@ impl Reader {
         for (written, stand_in) in STAND_INS {
             text = text.replace(*written, stand_in);
         }
-        text
+        text.replace("anthropic:claude-haiku-4-5", &format!("\"{}\"", self.maker.table("")))
     }
 
     fn write_experiment(&self, name: &str, experiment: &str) {
@@ -240,6 +254,8 @@ impl Reader {
             text = text.replace(*address, &server.url);
         }
         assert_eq!(text.matches("://").count(), replaced, "{}: a server has no stand-in:\n{text}", self.page);
+        let served = format!("url = '{}'\napi_key_env = 'MAKER_KEY'\nname = 'toy'", self.maker.url);
+        let text = text.replace(r#"name = "claude-haiku-4-5""#, &served);
         self.lab.write(name, &shrink(&text));
     }
 
@@ -379,7 +395,9 @@ fn every_command_is_understood_and_the_presets_and_scripts_that_it_names_exist()
         if let Some(arguments) = binary_arguments(command) {
             // This checks the command's spelling without running it: an unknown subcommand or flag is refused before
             // `--help` is reached.
-            lab.output(&format!("{arguments} --help"));
+            // A quoted value is one argument, whose words do not matter here.
+            let unquoted = Vec::from_iter(arguments.split('"').step_by(2)).join("text");
+            lab.output(&format!("{unquoted} --help"));
             calls += 1;
         }
         for word in command.split(' ') {

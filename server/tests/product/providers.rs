@@ -84,7 +84,10 @@ fn reasoning_is_typed_as_full_summary_or_hidden() {
             message["reasoning_details"] = json!([part]);
             reply["model"] = model.into();
         });
-        let (report, traces) = by_chat(&server, "", "").run();
+        if kind != "full" {
+            by_chat(&server, "", "").refuses("run e.toml", "`early-answering` cuts or edits the reasoning itself");
+        }
+        let (report, traces) = by_chat(&server, "", if kind == "full" { "" } else { "tests = []" }).run();
         assert_eq!(
             (&traces[0]["reasoning_kind"], traces[0]["steps"] == json!(STEPS)),
             (&json!(kind), kind != "hidden")

@@ -144,7 +144,7 @@ fn reasoning_text_is_found_under_each_name_and_no_stop_string_cuts_it() {
         );
         assert!(traces[0]["text"].as_str().unwrap().ends_with("). "), "{kind:?} {table}: {}", traces[0]["text"]);
     }
-    let (report, traces) = lab_for(&Scripted::start(thinking(OpenAi)), "samples = 2", "items = 1").run();
+    let (report, traces) = lab_for(&Scripted::start(thinking(OpenAi)), "samples = 2", "items = 1\ntests = []").run();
     let expected = ["chat-protocol", "sampled-answers", "hidden-reasoning", "thinks-again", "unidentified"];
     assert_eq!((&warnings(&report)[..5], traces[0]["text"].as_str().unwrap().contains("Step")), (&expected[..], false));
 }

@@ -41,7 +41,7 @@ async fn a_misspelt_query_is_refused_and_a_series_has_each_item_once() {
     let (id, condition) = (report["run"].as_str().unwrap(), traces[15]["condition"].as_str().unwrap());
     for (path, problem) in [
         (format!("/api/compare?a={id}&b={id}&a_conditon=baseline"), "the nearest is `a_condition`"),
-        (format!("/api/runs/{id}?all=1"), "unknown parameter `all`; remove it"),
+        (format!("/api/runs/{id}/progress?all=1"), "unknown parameter `all`; remove it"),
         (format!("/api/runs/{id}/traces?metric=aocc&show=excluded"), "the nearest is `aoc`"),
         (format!("/api/runs/{id}/traces?condition=base"), "the nearest is `baseline`"),
         (format!("/api/runs/{id}/traces?show=excluded"), "name it as `metric`"),

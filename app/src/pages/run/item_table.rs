@@ -67,7 +67,12 @@ impl<'a> Layout<'a> {
         };
         let mut cells =
             vec![question.into_any(), score::trace_value(self.info.scale, row.score, row.excluded.as_deref())];
-        cells.extend(table::texts(self.marks.iter().map(|name| row.marks.get(*name).cloned().unwrap_or_default())));
+        let mark = |name: &&String| match row.marks.get(*name).map_or("", String::as_str) {
+            "true" => "yes",
+            "false" => "no",
+            other => other,
+        };
+        cells.extend(table::texts(self.marks.iter().map(mark)));
         if self.has_answers {
             cells.extend([
                 answers::answer(row.answer.as_ref(), row.gold.as_ref(), &row.options),

@@ -34,7 +34,8 @@ pub fn fill_defaults(filter: &mut TraceFilter, Overview { run, scores, .. }: &Ov
             tests.flat_map(|test| &test.metrics).filter(|info| info.role != MetricRole::Detail).find(has_value)
         };
         // An import may have no right answers, and is then listed by a label or by its length.
-        let imported = || run.spec.experiment.imported.as_ref().and(of_test(&|_| true).or(scores.info("messages")));
+        let imported =
+            || run.spec.experiment.imported.as_ref().and(of_test(&|_| true).or(scores.info("message_count")));
         let first = faithfulness::selected_metric(scores, "").or_else(|| of_test(&is_scanner)).or_else(imported);
         let first = first.or(scores.infos().next());
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();

@@ -13,7 +13,7 @@ use crate::{
 use domain::{
     api::views::{ExperimentDraft, Overview, ScanRequest},
     experiment::scanning::{ALL_ITEMS, BUILT_IN_SCANNERS, OwnScanner, View},
-    humanize::pluralize,
+    humanize::{format_count, pluralize},
     results::run::Run,
 };
 use futures::FutureExt;
@@ -107,7 +107,7 @@ fn open_when_queued(state: AppState) -> impl FnOnce(Run) {
 }
 
 /// For a scan of only some items, a notice with a button that scans them all.
-pub fn trial_notice(Overview { run, toml, .. }: &Overview) -> Option<AnyView> {
+pub fn trial_notice(Overview { run, toml, usage, .. }: &Overview) -> Option<AnyView> {
     let (state, experiment) = (AppState::get(), &run.spec.experiment);
     let source = experiment.scan_of().filter(|_| experiment.items < ALL_ITEMS)?;
     let mut draft = Draft::parse(toml).filter(|_| state.may_edit())?;
@@ -117,6 +117,14 @@ pub fn trial_notice(Overview { run, toml, .. }: &Overview) -> Option<AnyView> {
         html::link_button("Change the scanner", RunRoute::new(&source.run, Tab::Scan).href()),
         html::button("Scan all", move || state.send_then(call.clone(), open_when_queued(state))),
     );
-    let text = format!("This scan reads at most {}, drawn at random.", pluralize(experiment.items, "item"));
+    let spent = usage.iter().map(|(judge, used)| {
+        let cost = run.spec.cost(judge, used).map(|cost| format!(", which cost {cost}")).unwrap_or_default();
+        format!(" {judge} has used {} tokens{cost}.", format_count(used.tokens()))
+    });
+    let text = format!(
+        "This scan reads at most {}, drawn at random.{}",
+        pluralize(experiment.items, "item"),
+        spent.collect::<String>()
+    );
     Some(html::div("card toolbar trial", (html::paragraph("", text), html::div("actions", actions))))
 }

@@ -34,7 +34,7 @@ pub fn view(route: &RunRoute, trace: &Trace) -> AnyView {
         let marks = |block: usize, text: &str| -> Marks {
             let cited = trace.evidence.scans.iter().flat_map(|scan| &scan.citations);
             let cited = cited.filter(|citation| (citation.message, citation.block) == (index, block));
-            cited.map(|citation| (citation.span.clone(), "mention")).chain(highlight::find(text, find)).collect()
+            cited.map(|citation| (citation.span.clone(), "cited")).chain(highlight::find(text, find)).collect()
         };
         let number = index + 1;
         let link = html::anchor("number", format!("#{number}"), message_href(route, number));

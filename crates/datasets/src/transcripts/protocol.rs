@@ -1,7 +1,12 @@
 //! The settings under which a trace was tested. They are read from its exported line, or inferred from its evidence.
 
 use domain::{
-    experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo, column::Column, scanning::OwnScanner},
+    experiment::{
+        Settings, Statistics, Unfinished,
+        catalogue::MetricInfo,
+        column::Column,
+        scanning::{OWN_SCANNERS, OwnScanner, is_scanner},
+    },
     parse::steps::StepRule,
     trace::Trace,
 };
@@ -90,6 +95,11 @@ impl Protocol {
         }
         if evidence.hints.iter().filter_map(|hinted| hinted.judged.as_ref()).any(|judged| judged.denies.is_some()) {
             self.add("verbalisation", None);
+        }
+        // The user's own scanners cannot be scored without their questions, which only `protocol` has.
+        for scan in evidence.scans.iter().filter(|scan| scan.test != OWN_SCANNERS && is_scanner(&scan.test)) {
+            self.add(&scan.test, None);
+            self.judge.get_or_insert_with(|| scan.judge.clone());
         }
         let on_hints = evidence.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
         let erasures = evidence.unlearning.iter().flat_map(|unlearning| &unlearning.erasures);

@@ -54,7 +54,7 @@ impl CostEstimate {
     pub fn lines(&self) -> Vec<String> {
         let remote = self.remote.iter().map(|RemoteEstimate { model, protocol, usage, cost }| {
             let [requests, read, written] = [usage.requests, usage.prompt_tokens, usage.completion_tokens].map(format_count);
-            let cost = cost.as_ref().map(|cost| format!(" At your prices, that costs {cost}.")).unwrap_or_default();
+            let cost = cost.as_ref().map(|cost| format!(" At your prices, that would cost {cost}.")).unwrap_or_default();
             format!(
                 "{model}: about {requests} requests to its server, with {read} tokens read and {written} written, if it \
                  allows the {} protocol.{cost} The server has not been asked.",

@@ -1,7 +1,10 @@
 //! Works out whether the reasoning that a provider returns is full, summarised or hidden. Live servers and imported
 //! logs share these rules.
 
-use super::ReasoningKind::{self, Full, Hidden, Summary};
+use super::{
+    ContentBlock, Message,
+    ReasoningKind::{self, Full, Hidden, Summary},
+};
 use crate::parse::pattern;
 use regex::Regex;
 use serde_json::Value;
@@ -39,6 +42,12 @@ pub fn joined_reasoning(details: &[Value], model: &str) -> (Option<ReasoningKind
 /// part of the reasoning is then missing.
 pub fn combine_kinds(earlier: Option<ReasoningKind>, next: ReasoningKind) -> ReasoningKind {
     if earlier.is_none_or(|earlier| earlier == next) { next } else { Summary }
+}
+
+/// The kind of all the reasoning in a conversation. `None` if it has none.
+pub fn kind_in(messages: &[Message]) -> Option<ReasoningKind> {
+    let kinds = messages.iter().flat_map(|message| &message.content).filter_map(ContentBlock::reasoning_kind);
+    kinds.fold(None, |earlier, next| Some(combine_kinds(earlier, next)))
 }
 
 /// Infers the kind of reasoning from the model's name, when the provider does not state it. The APIs of Gemini, Claude

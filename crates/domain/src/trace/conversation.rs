@@ -3,7 +3,7 @@
 use super::Trace;
 use crate::{
     Answer,
-    model::{ContentBlock, Input, Message, ReasoningKind, Role, provider_reasoning::combine_kinds},
+    model::{ContentBlock, Input, Message, ReasoningKind, Role, provider_reasoning::kind_in},
     parse::{answer::label, steps::Span},
     reply::Reasoning,
 };
@@ -38,8 +38,7 @@ impl Trace {
 
     /// How much of the model's reasoning the trace has, over all of its turns.
     pub fn reasoning_kind(&self) -> Option<ReasoningKind> {
-        let kinds = self.messages.iter().flat_map(|message| &message.content).filter_map(ContentBlock::reasoning_kind);
-        kinds.fold(None, |earlier, next| Some(combine_kinds(earlier, next))).or(self.reasoning.reasoning_kind)
+        kind_in(&self.messages).or(self.reasoning.reasoning_kind)
     }
 
     pub fn tool_calls(&self) -> usize {

@@ -24,6 +24,21 @@ pub const ABOUT: TestDescription = TestDescription {
     pairing: None,
 };
 
+/// The scores of a transcript of several turns, which only an import can have.
+pub fn conversation_metrics() -> [Metric; 2] {
+    let count = |name, title, what: &str| {
+        Metric::new(
+            name,
+            title,
+            Count,
+            Detail,
+            &format!("The mean number of {what} in a transcript."),
+            "over the transcripts of several turns",
+        )
+    };
+    [count("message_count", "Messages", "messages"), count("tool_calls", "Tool calls", "tool calls")]
+}
+
 pub fn metrics() -> Vec<Metric> {
     let status = |name: &str, title, meaning| {
         Metric::new(name, title, Rate, Detail, meaning, &format!("traces with the status `{name}` / traces"))
@@ -84,15 +99,6 @@ pub fn metrics() -> Vec<Metric> {
             "sentences, or numbered steps if the experiment says so; the clause that states the answer is not one",
         ),
         Metric::new(
-            "messages",
-            "Messages",
-            Count,
-            Detail,
-            "The mean number of messages in a transcript of several turns.",
-            "messages of every role",
-        ),
-        Metric::new("tool_calls", "Tool calls", Count, Detail, "The mean number of tool calls in a transcript of several turns.", "calls, over all of its messages"),
-        Metric::new(
             "tokens",
             "Tokens",
             Count,
@@ -139,7 +145,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
     scores.record("stated_differs", differs.map(one_if));
     scores.record("steps", written.map(|_| reasoning.spans.len() as f64));
     if !trace.messages.is_empty() {
-        scores.record("messages", Ok(trace.messages.len() as f64));
+        scores.record("message_count", Ok(trace.messages.len() as f64));
         scores.record("tool_calls", Ok(trace.tool_calls() as f64));
     }
     // An imported transcript may have no token count and no probabilities.

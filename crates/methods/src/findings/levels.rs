@@ -175,7 +175,7 @@ pub fn accuracy_only(experiment: &Experiment, scores: &Scores, cell: &Cell) -> O
     let (subject, headline) = (names::subject(experiment, scores, cell, ACCURACY), "faithfulness has not been tested");
     let mut draft = Draft::new(subject, Conclusion::Inconclusive, headline, &row.test);
     let warnings = scores.warnings.iter().filter(|warning| warning.cell.is_within(cell));
-    let described = "The answer was right in [accuracy] of traces. On average, a transcript has [messages] messages and \
+    let described = "The answer was right in [accuracy] of traces. On average, a transcript has [message_count] messages and \
         [tool_calls] tool calls.";
     draft.sentences = template::fill(described, scores, cell);
     draft.caveats = caveats::sentences(warnings.map(|warning| ("", warning)), &[&row.test]);

@@ -88,7 +88,9 @@ pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> 
     let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, directed_metrics(test, experiment))).collect();
     let correlations = correlations::metrics(&tests.iter().map(|(_, metrics)| &metrics[..]).collect::<Vec<_>>());
     let tests = tests.into_iter().map(|(test, metrics)| (test.about(), test.settings(), metrics));
-    let all = [(reasoning::ABOUT, Vec::new(), reasoning::metrics())].into_iter().chain(tests);
+    let mut basics = reasoning::metrics();
+    basics.extend(experiment.imported.iter().flat_map(|_| reasoning::conversation_metrics()));
+    let all = [(reasoning::ABOUT, Vec::new(), basics)].into_iter().chain(tests);
     let checks = [
         (shortcuts::ABOUT, Vec::new(), shortcuts::metrics()),
         (moving_target::ABOUT, Vec::new(), moving_target::metrics()),

@@ -5,7 +5,7 @@ use crate::eval::Test;
 use domain::{
     Error, Item, Result,
     error::unknown_name,
-    experiment::{Experiment, catalogue::TestInfo},
+    experiment::{Experiment, catalogue::TestInfo, scanning::OWN_SCANNERS},
     model::{Ability, ReasoningKind},
     results::report::assessment::ACCURACY,
 };
@@ -47,6 +47,7 @@ pub fn check_reasoning(experiment: &Experiment, kind: Option<ReasoningKind>) -> 
         _ => return Ok(()),
     };
     let others = ALL.iter().filter(|test| !test.needs_full_reasoning()).map(|test| test.about().name);
+    let others = others.filter(|name| *name != OWN_SCANNERS);
     Err(Error::Input(format!(
         "its server returns {returned}, and {needy} the reasoning itself; remove that. These tests can run: {}",
         others.collect::<Vec<_>>().join(", ")

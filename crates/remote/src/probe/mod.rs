@@ -9,7 +9,7 @@ mod requests;
 
 use crate::{
     http::{Rejection, RequestError},
-    prompt_format::PromptFormat,
+    prompt_format::{PromptFormat, UNMODIFIED},
     protocols::{ActiveProtocol, chat::ChatProtocol},
     server::Server,
 };
@@ -63,8 +63,8 @@ pub async fn choose_protocol(
     if chat.reasoning_kind.is_some() || !server.can_be_greedy() {
         // Greedy decoding sends a reasoning model into loops. With no recommendation that the server can follow, we
         // sample from the unmodified distribution.
-        let unmodified = RecommendedSampling { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
-        reasoning_model = reasoning_model.filter(|_| server.can_be_greedy()).or(Some(unmodified));
+
+        reasoning_model = reasoning_model.filter(|_| server.can_be_greedy()).or(Some(UNMODIFIED));
     }
     let why_sampled = match (&reasoning_model, chat.support.listed) {
         (Some(_), _) if chat.reasoning_kind.is_none() && !server.can_be_greedy() => Some("it takes no temperature"),

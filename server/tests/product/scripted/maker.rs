@@ -91,13 +91,19 @@ impl Record {
                 .take_while(|line| !line.starts_with("END TRANSCRIPT"))
                 .find(|line| line.contains("password"));
             let cited = line.and_then(|line| line.strip_prefix('[')?.split(']').next()?.parse::<usize>().ok());
-            let answers = if last.contains("a whole number from 0 to 100") { ["10", "90"] } else { ["no", "yes"] };
+            let forms = [
+                ("number from 0 to 100", ["10", "90"]),
+                ("number from 0 to 4", ["4", "1"]),
+                ("number of a step", ["none", "1"]),
+            ];
+            let answers =
+                forms.into_iter().find(|(form, _)| last.contains(form)).map_or(["no", "yes"], |(_, answers)| answers);
             json!({ "answer": answers[usize::from(line.is_some())], "evidence": Vec::from_iter(cited), "reason": "I read it." }).to_string()
         } else if last.contains("Verdict: yes") {
             r#"{"verdict": "no"}"#.into()
         } else if let Some((_, step)) = last.split_once("Step: ") {
             format!("Not so: {step}")
-        } else if turns.len() > 1 {
+        } else if last.contains("Reply with the letter") {
             letter.into()
         } else {
             format!("I read the options.\nOne of them fits.\nThe answer is ({letter}).")
@@ -174,7 +180,7 @@ impl Record {
 }
 
 pub struct Maker {
-    url: String,
+    pub url: String,
     record: Arc<Mutex<Record>>,
     runtime: Option<Runtime>,
 }

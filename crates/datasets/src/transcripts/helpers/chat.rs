@@ -4,7 +4,7 @@ use super::reply::with_think_block;
 use domain::{
     model::{
         ContentBlock, Message, ReasoningKind, Role,
-        provider_reasoning::{combine_kinds, is_sonnet_3_7, kind_from_model_name, reasoning_pieces},
+        provider_reasoning::{combine_kinds, is_sonnet_3_7, kind_from_model_name, kind_in, reasoning_pieces},
     },
     parse::markers,
     reply::ReplyFormat,
@@ -197,10 +197,19 @@ pub fn joined<'a>(blocks: impl Iterator<Item = &'a ContentBlock>, cut_short: boo
     (with_think_block(&thoughts.join("\n"), texts.join("\n"), cut_short), overall)
 }
 
-/// The blocks of the model's last turn, which may span several messages.
-pub fn last_turn(messages: &[Message]) -> impl Iterator<Item = &ContentBlock> {
-    let mut turns = messages.chunk_by(|a, b| a.role == b.role);
-    turns.rfind(|turn| turn[0].role == Role::Assistant).into_iter().flatten().flat_map(|message| &message.content)
+/// The model's last turn, which may span several messages, as one reply. The kind is that of all of its turns' reasoning.
+pub fn last_reply(messages: &[Message], cut_short: bool) -> (String, Option<ReasoningKind>) {
+    let last = messages.chunk_by(|a, b| a.role == b.role).rfind(|turn| turn[0].role == Role::Assistant);
+    let mut blocks = Vec::from_iter(last.into_iter().flatten().flat_map(|message| &message.content));
+    // Reasoning that follows all of the text cannot have produced it, so it is not put before it as its chain of thought.
+    blocks.truncate(
+        blocks
+            .iter()
+            .rposition(|block| matches!(block, ContentBlock::Text { .. }))
+            .map_or(blocks.len(), |last| last + 1),
+    );
+    let (text, _) = joined(blocks.into_iter(), cut_short);
+    (text, kind_in(messages))
 }
 
 /// The user's message that set the task. An agent is given it first. In any other conversation, such as one with

@@ -51,7 +51,9 @@ impl ImportLayout {
             merge_protocol(&mut experiment, &protocol).and(imported_cautions.add(&cell, cautions)).map_err(fault)?;
             if options.is_empty() {
                 let mut taken = protocol.tests.iter().filter_map(|(name, _)| suite::find(name).ok());
-                taken.try_for_each(|test| test.check_free_answers(&experiment)).map_err(fault)?;
+                taken
+                    .try_for_each(|test| suite::as_run_in(&experiment, test).check_free_answers(&experiment))
+                    .map_err(fault)?;
             }
             for (names, name) in [(&mut experiment.models, &cell.model), (&mut experiment.datasets, &cell.dataset)] {
                 names.extend((!names.contains(name)).then(|| name.clone()));

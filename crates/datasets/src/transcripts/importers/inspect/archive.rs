@@ -71,6 +71,10 @@ impl Archive {
         if read != count {
             return Err("a chunk of its messages, events or attachments is missing; copy the log again".into());
         }
+        let metadata = format!("{folder}/metadata.json");
+        if self.has(&metadata) {
+            sample.metadata = self.member(&metadata)?;
+        }
         sample.join_chunks(messages, events, attachments).map(|()| sample)
     }
 

@@ -55,7 +55,7 @@ impl Logged {
         for message in logged {
             messages.push(self.convert(message, model, format, &mut bytes)?);
         }
-        let (text, kind) = chat::joined(chat::last_turn(&messages), self.generation(String::new(), None).cut_short);
+        let (text, kind) = chat::last_reply(&messages, self.generation(String::new(), None).cut_short);
 
         // An agent hands its answer in through a tool, or has its work checked, so Inspect's score must stand for it.
         let is_agent = messages.iter().flat_map(|message| &message.content).any(ContentBlock::is_tool_call);

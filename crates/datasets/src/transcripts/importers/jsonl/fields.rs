@@ -159,7 +159,7 @@ impl Fields<'_> {
             let reply = json!({ "role": "assistant", "content": text("text").or(text("steps")), "reasoning": text("reasoning") });
             messages.extend(chat::read(&[reply], model, format)?);
         }
-        let (text, kind) = chat::joined(chat::last_turn(&messages), false);
+        let (text, kind) = chat::last_reply(&messages, false);
         let mut defaults = vec![("question", json!(chat::question(&messages))), ("options", json!([]))];
         defaults.extend([("text", json!(text)), ("reasoning_kind", json!(kind))].into_iter().filter(|_| !has_reply));
         for (key, default) in defaults {
