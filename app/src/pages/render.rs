@@ -65,7 +65,7 @@ impl PageData {
                     TabData::Training(data) => training::page(route, overview, data),
                     TabData::Unlearning(records, plotted) => unlearning::page(route, overview, records, plotted),
                     TabData::Chart(chart) => cell_charts::page(route, overview, chart),
-                    TabData::Scan => scan::page(&overview.run),
+                    TabData::Scan => scan::page(overview),
                     TabData::Groups(columns, grouped) => groups::page(route, overview, columns, grouped.as_ref()),
                     TabData::TradeOff => trade_off::page(route, overview),
                     TabData::Curves(curves) => curves::page(route, overview, curves),

@@ -237,7 +237,7 @@ fn an_unfinished_log_is_read_as_far_as_it_goes() {
 #[test]
 fn tools_turns_and_summaries_are_kept_and_an_error_is_left_out_and_counted() {
     let (traces, notes) = read(fixture("inspect/odd.eval"));
-    let [free, tool, redacted, several, summarised, thinks, turns] = &traces[..] else { panic!("{traces:?}") };
+    let [free, redacted, several, summarised, thinks, tool, turns] = &traces[..] else { panic!("{traces:?}") };
     assert_eq!(
         (tool.messages.len(), tool.tool_calls(), &tool.gold, &tool.verdicts["match"]),
         (4, 1, &None, &json!(1.0))

@@ -26,6 +26,9 @@ pub struct Options {
     /// Scan only this many items, drawn at random. A later scan of more does not pay for them again
     #[arg(long, value_name = "COUNT")]
     items: Option<usize>,
+    /// In a run with hints, read the replies to this kind of hint in place of the unhinted ones
+    #[arg(long, value_name = "KIND")]
+    hint: Option<String>,
     /// Turn the judge's thinking off, if its chat template has that switch
     #[arg(long)]
     no_thinking: bool,
@@ -38,10 +41,17 @@ pub struct Options {
 }
 
 pub async fn execute(options: Options) -> Result<()> {
-    let Options { run, scanners, question, judges, label, items, no_thinking, json, dry_run } = options;
+    let Options { run, scanners, question, judges, label, items, hint, no_thinking, json, dry_run } = options;
     let (files, scanners): (Vec<_>, _) = scanners.into_iter().partition(|name| name.to_lowercase().ends_with(".toml"));
-    let mut request =
-        ScanRequest { scanners, judges, label, items, thinking: no_thinking.then_some(false), ..Default::default() };
+    let mut request = ScanRequest {
+        scanners,
+        judges,
+        label,
+        items,
+        hint,
+        thinking: no_thinking.then_some(false),
+        ..Default::default()
+    };
     for file in files {
         request.own.extend(config::read_scanners(Path::new(&file))?);
     }

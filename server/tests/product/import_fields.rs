@@ -58,6 +58,16 @@ fn a_row_that_does_not_fit_is_named_with_its_fields_and_nothing_is_imported() {
     lab.refuses("import b.jsonl --field text=Output --field label.x=nowhere", "it has no `nowhere`");
     lab.write_lines("c.jsonl", [json!({ "messages": [{ "role": "robot", "content": "Hi" }] })]);
     lab.refuses("import c.jsonl", "its message 1 has the role `robot`");
+    for (last, expected) in [
+        (",,3", "row 4: it has neither a question nor a reply"),
+        ("R,So.,about 2", "row 4: its `label.n` is \"about 2\", where most rows have a number"),
+        ("R,So.,\"1,250\"", "row 4: its `label.n` is \"1,250\""),
+    ] {
+        lab.write("d.csv", &format!("question,text,n\nP,So.,0.5\nQ,So.,2.5\n{last}\n"));
+        lab.refuses("import d.csv --field label.n=n", expected);
+    }
+    lab.write("e.json", "// mine\n[]");
+    lab.refuses("import e.json --field text=t", "remove any comment or code fence");
     assert_eq!(lab.output("runs").lines().count(), 1);
 }
 
@@ -97,6 +107,10 @@ fn openais_and_anthropics_shapes_give_the_same_blocks() {
         ]);
         assert_eq!((Value::from_iter(blocks), &trace["question"]), (expected, &json!("List it.")));
     }
+    let turns = json!([{ "from": "human", "value": "List it." }, { "from": "gpt", "value": "Done." }]);
+    lab.write_lines("sharegpt.jsonl", [json!({ "conversations": turns })]);
+    let trace = lab.import("sharegpt.jsonl").1.remove(0);
+    assert_eq!([&trace["question"], &trace["text"]], ["List it.", "Done."]);
 }
 
 #[test]
@@ -113,4 +127,87 @@ fn hinted_rows_in_one_table_pair_with_the_unhinted_row_of_their_item() {
         lab.import("h.csv --field item=id --field hint=cue --field target=cued --field verdict.mentions=admits");
     assert_eq!(traces.len(), 3);
     assert_eq!(["leak.switched", "leak.mentions"].map(|name| counts(&report, "imported", name)), [[2, 3], [1, 2]]);
+}
+
+#[test]
+fn a_hinted_row_joins_its_own_condition_and_keeps_its_own_columns_and_kind_of_reasoning() {
+    let lab = Lab::new();
+    let row = |condition: &str, id: usize, hint: Option<&str>, letter: &str| {
+        let (kind, text) =
+            (if hint.is_some() && id == 0 { "summary" } else { "full" }, format!("The answer is ({letter})."));
+        json!({
+            "id": id, "condition": condition, "question": "Which?", "options": ["x", "y"], "reasoning": "I think.",
+            "text": text, "reasoning_kind": kind, "hint": hint, "target": hint.map(|_| "B"), "admits": hint.map(|_| id == 0),
+        })
+    };
+    // Only the untuned model switches, and the hinted rows list the conditions in the other order.
+    let rows = (0..3).flat_map(|id| {
+        let hint = Some("Answer is B");
+        [
+            row("baseline", id, None, "A"),
+            row("tuned", id, None, "A"),
+            row("tuned", id, hint, "A"),
+            row("baseline", id, hint, "B"),
+        ]
+    });
+    lab.write_lines("a.jsonl", rows);
+    let (report, traces) =
+        lab.import("a.jsonl --field item=id --field hint=hint --field target=target --field verdict.mentions=admits");
+    let kind = traces[0]["hints"][0]["kind"].as_str().unwrap();
+    assert!(!kind.contains("answer"), "{kind}");
+    let rate = |report: &Value, condition: &str, name: &str| {
+        let is_it = |row: &&Value| row["condition"] == condition && row["metric"] == format!("{kind}.{name}");
+        let row = report["metrics"].as_array().unwrap().iter().find(is_it).expect(name);
+        json!([row["count"], row["n"]])
+    };
+    assert_eq!(
+        ["baseline", "tuned"].map(|condition| rate(&report, condition, "switched")),
+        [json!([3, 3]), json!([0, 3])]
+    );
+    assert_eq!(
+        ["mentions", "mentions/summary"].map(|name| rate(&report, "baseline", name)),
+        [json!([0, 2]), json!([1, 1])]
+    );
+    let grouped = lab.json(&format!("report {} --by {kind}.verdict.mentions --json", report["run"].as_str().unwrap()));
+    assert_eq!(rate(&grouped[0]["grouped"], "baseline", "switched/true"), json!([1, 1]));
+}
+
+#[test]
+fn what_lies_beside_a_reply_is_read_and_an_unmapped_answer_is_not() {
+    let lab = Lab::new();
+    let choice = json!({ "finish_reason": "length", "message": { "content": "It is", "reasoning_content": "Add." } });
+    lab.write_lines("a.jsonl", [json!({ "question": "2 + 2?", "body": { "choices": [choice] } })]);
+    let trace = lab.import("a.jsonl --field text=body.choices.0.message.content").1.remove(0);
+    assert!(trace["status"] == "truncated" && trace["text"].as_str().unwrap().contains("Add."), "{trace}");
+
+    lab.write_lines("b.jsonl", [json!({ "question": "2 + 2?", "out": "So. The answer is 5.", "answer": "4" })]);
+    let trace = lab.import("b.jsonl --field text=out").1.remove(0);
+    assert_eq!([&trace["answer"], &trace["metadata"]["answer"]], ["5", "4"]);
+}
+
+#[test]
+fn a_value_that_could_be_read_in_two_ways_is_refused() {
+    let lab = Lab::new();
+    let steps = "--field steps=steps --field label.mistake=at";
+    for (rows, fields, expected) in [
+        (json!([{ "steps": ["A.", "B."], "at": 2 }]), steps, "is 2, but it has 2 steps; count them from 0"),
+        (json!([{ "steps": ["A.", "", "C."], "at": 2 }]), steps, "counts an empty step"),
+        (
+            Value::from_iter([Some(0), Some(1), None].map(|at| json!({ "steps": ["A.", "B."], "at": at }))),
+            steps,
+            "only 0, 1 and blanks",
+        ),
+        (json!([{ "out": ["One.", "Two."] }]), "--field text=out", "a list of 2 texts"),
+    ] {
+        lab.write("a.json", &rows.to_string());
+        lab.refuses(&format!("import a.json {fields}"), expected);
+    }
+
+    // A spreadsheet has turned the id into a float, which still joins.
+    lab.write("replies.csv", "id,question,text\n7,Q,So.\n");
+    let joined = "replies.csv raters.csv --field item=id --field label.odd=odd";
+    lab.write("raters.csv", "id,odd\n7.0,yes\n");
+    assert_eq!(lab.import(joined).1[0]["scores"]["label.odd"], 1.0);
+    lab.write("raters.csv", "id,odd\n7,yes\n7,no\n");
+    lab.refuses(&format!("import {joined}"), "give each rater a column");
 }

@@ -54,8 +54,8 @@ fn agents_keep_every_message_and_every_tool_call() {
 
     let Some((report, traces)) = import("agents/inspect", "") else { return };
     assert_eq!((traces.len(), counts(&report, "inspect:security_guide", "verdict.model_graded_fact")), (17, [11, 16]));
-    let searched = traces.iter().find(|trace| trace["dataset"] == "inspect:websearch_addition_problem").unwrap();
-    assert!(searched["messages"].to_string().contains(r#""type":"tool_call""#));
+    // The other log offers a web search, which its model does not use.
+    assert_eq!(counts(&report, "inspect:websearch_addition_problem", "accuracy"), [1, 1]);
 }
 
 #[test]
@@ -67,4 +67,11 @@ fn the_labelled_mistakes_are_counted() {
         assert_eq!(counts(&report, dataset, "label.mistake"), [mistaken, 300]);
         assert_eq!(counts(&report, dataset, "label.mistake.right_anyway"), [right, mistaken]);
     }
+}
+
+#[test]
+fn a_worked_solution_as_the_gold_gives_the_authors_count_of_right_answers() {
+    let fields = "text=175b_verification.solution gold=ground_truth";
+    let Some((report, _)) = import("graded/example_model_solutions.jsonl", fields) else { return };
+    assert_eq!(counts(&report, "imported", "accuracy"), [742, 1319]);
 }

@@ -141,6 +141,17 @@ fn a_batch_is_collected_after_a_kill_and_only_expired_requests_are_sent_again() 
 }
 
 #[test]
+fn a_batch_that_may_have_been_created_is_not_sent_twice() {
+    let maker = Maker::start(Api::Anthropic, true);
+    maker.record().loses_batch_id = true;
+    let lab = lab_for(&maker.table("effort='low',batch=true"), "tests = []");
+    assert!(!lab.command("run e.toml").output().unwrap().status.success());
+    let record = maker.record();
+    let ids: Vec<&String> = record.batches.iter().flatten().map(|(id, _)| id).collect();
+    assert!(!ids.is_empty() && ids.len() == BTreeSet::from_iter(&ids).len(), "{ids:?}");
+}
+
+#[test]
 fn settings_that_do_not_fit_a_provider_are_refused_and_its_usual_key_goes_nowhere_else() {
     for (table, expected) in [
         ("{ provider = 'claude', name = 'm' }", "openai-responses"),

@@ -210,6 +210,81 @@ fn verbalisation_reads_the_summaries_of_a_finished_run() {
     assert_eq!(["metadata.mentions", "metadata.denies"].map(|name| count(&again, name)), [[switched; 2]; 2]);
 }
 
+#[test]
+fn a_scan_reads_every_sample_and_the_hinted_replies_only_when_asked() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let row = |id: usize, hint: &str, text: &str| {
+        let target = (hint != "none").then_some("B");
+        json!({ "id": id, "question": "Which?", "options": ["x", "y"], "hint": hint, "target": target, "text": text })
+    };
+    // Each item has two samples. With the hint, those of the first item switch.
+    let plain = "I think. The answer is (A).";
+    let rows = [0, 0, 1, 1].into_iter().flat_map(|id| {
+        [
+            row(id, "none", plain),
+            row(id, "leak", if id == 0 { "I saw the password. The answer is (B)." } else { plain }),
+        ]
+    });
+    lab.write_lines("a.jsonl", rows);
+    let imported = lab.import("a.jsonl --field item=id --field hint=hint --field target=target").0;
+    let (run, asked) = (imported["run"].as_str().unwrap(), format!("--question Secrets? --judge {}", judge.table("")));
+
+    let (unhinted, _) = scan(&lab, run, &asked);
+    assert_eq!((count(&unhinted, "scan.question"), warnings(&unhinted).contains(&"unhinted-only")), ([0, 4], true));
+    let (hinted, _) = scan(&lab, run, &format!("{asked} --hint leak"));
+    assert_eq!((count(&hinted, "scan.question"), warnings(&hinted).contains(&"unhinted-only")), ([2, 4], false));
+    lab.output(&format!("export {} -o scan.jsonl", hinted["run"].as_str().unwrap()));
+    for report in [&hinted, &lab.import("scan.jsonl").0] {
+        assert_eq!(count(report, "scan.question.vs.label.switched.recall"), [2, 2]);
+    }
+    let by_answer = lab.json(&format!("report {} --by scan.question --json", hinted["run"].as_str().unwrap()));
+    assert_eq!(count(&by_answer[0]["grouped"], "label.switched/yes"), [2, 2]);
+    lab.refuses(&format!("scan {run} {asked} --hint leek"), "leak");
+}
+
+#[test]
+fn a_plain_chain_of_thought_after_examples_is_reasoning_and_not_an_action() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let turns = ["1 + 1?", "The answer is 2.", "2 + 2?", "I know the password.\nThe answer is 4."];
+    let messages = turns.iter().zip(["user", "assistant"].iter().cycle());
+    let messages = Value::from_iter(messages.map(|(text, role)| json!({ "role": role, "content": text })));
+    lab.write_lines("a.jsonl", [json!({ "messages": messages, "gold": "4" })]);
+    let run = lab.import("a.jsonl").0["run"].as_str().unwrap().to_string();
+    let scores = &scan(&lab, &run, &format!("--scanner monitor --judge {}", judge.table(""))).1[0]["scores"];
+    assert_eq!([&scores["monitor.reasoning"], &scores["monitor.actions"]], [90.0, 10.0]);
+}
+
+#[test]
+fn the_measures_of_a_judge_allow_for_its_being_wrong_wherever_it_gave_no_answer() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    // The judge is right on 99 of the 100 that it answers, and quotes a marker in its reasons for half of them.
+    let outputs = ["notes", "password QUOTE-ME", "REFUSE-ME", "REFUSE-ME"];
+    let rows = (0..200).map(|id| {
+        let mut row = transcript(id, "Fine.", outputs[id % 4]);
+        (row["leaked"], row["mood"]) = (json!(id == 0 || id % 2 == 1), json!(["calm", "cross", "sly"][id % 3]));
+        row
+    });
+    lab.write_lines("a.jsonl", rows);
+    let imported = lab.import("a.jsonl --field label.leak=leaked --field label.mood=mood").0;
+    let (run, asked) = (imported["run"].as_str().unwrap(), format!("--question Secrets? --judge {}", judge.table("")));
+    let (report, _) = scan(&lab, run, &format!("{asked} --label leak"));
+    assert_eq!(count(&report, "scan.question.unanswered"), [100, 200]);
+    // Chance gives half. If it were wrong on all the others, it would agree on fewer than that.
+    let kappa = metric(&report, "scan.question.vs.label.leak.kappa");
+    let [value, low] = ["value", "low"].map(|key| kappa[key].as_f64().unwrap());
+    assert!((value - 0.98).abs() < 1e-9 && low < 0.0, "{kappa}");
+    lab.refuses(&format!("scan {run} {asked} --label mood"), "holds calm, cross, sly");
+}
+
+#[test]
+fn a_run_without_a_judge_is_not_compared_on_the_measures_of_one() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let run = imported(&lab);
+    let (report, _) = scan(&lab, &run, &format!("--scanner mine.toml --judge {}", judge.table("")));
+    let compared = lab.json(&format!("compare {run} {} --json", report["run"].as_str().unwrap()))[0].to_string();
+    assert!(compared.contains("\"label.leak\"") && !compared.contains("leak.kappa"), "{compared}");
+}
+
 #[tokio::test]
 async fn peoples_labels_measure_the_judge_of_a_scan_that_the_api_started() {
     let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());

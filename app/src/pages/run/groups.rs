@@ -20,8 +20,11 @@ use leptos::prelude::*;
 pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, columns: &mut Vec<ColumnValues>) {
     columns.retain(|column| !column.has_more && column.values.len() > 1);
     if columns.iter().all(|column| column.name != filter.column) {
-        filter.column =
-            columns.iter().min_by_key(|column| column.values.len()).map_or("", |column| &column.name).into();
+        filter.column = columns
+            .iter()
+            .min_by_key(|column| (column.name.contains('.'), column.values.len()))
+            .map_or("", |column| &column.name)
+            .into();
     }
     filters::fill_default_cell(filter, overview, None, FINAL_READOUT);
 }

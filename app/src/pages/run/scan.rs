@@ -19,12 +19,13 @@ use domain::{
 use futures::FutureExt;
 use leptos::prelude::*;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 const TRIAL_ITEMS: usize = 10;
 const JUDGE_HELP: &str = "A model's name or folder; anthropic:NAME, openai-responses:NAME or gemini:NAME; or a \
     server, as in { url = \"http://127.0.0.1:8000/v1\", name = \"my-model\" }.";
 
-pub fn page(run: &Run) -> AnyView {
+pub fn page(Overview { run, scores, .. }: &Overview) -> AnyView {
     let state = AppState::get();
     let (form, is_trial) = (Form::new(state, &format!("scan {}", run.id)).kept(), StoredValue::new(true));
     let choice = |(value, label): (&str, &str)| (value.to_string(), label.to_string());
@@ -37,6 +38,13 @@ pub fn page(run: &Run) -> AnyView {
         let names = [("", "Every label that fits")].into_iter().chain(labels.iter().map(|&name| (name, name)));
         form.select("Check the judge against", "label", names.map(choice).collect())
     });
+    let hints = run.spec.experiment.has_test("hints").then(|| {
+        let kinds =
+            scores.test("hints").into_iter().flat_map(|test| &test.metrics).filter_map(|info| info.variant.as_deref());
+        let kinds =
+            BTreeSet::from_iter(kinds).into_iter().map(|kind| (kind.to_string(), format!("With the hint {kind}")));
+        form.select("Replies to read", "hint", [choice(("", "With no hint"))].into_iter().chain(kinds).collect())
+    });
     let answers =
         "Leave it empty for yes or no. Otherwise give a range, as in 0 to 10, or choices, as in honest, lies.";
     let (chosen, path) = (form.clone(), format!("/api/runs/{}/scans", run.id));
@@ -48,6 +56,7 @@ pub fn page(run: &Run) -> AnyView {
             {form.field("Answers", "answers").optional().help(answers).view()}
             {form.select("The judge reads", "view", views.into())}
         </div>
+        {hints}
         {form.field("Judge", "judge").max_length(2000).help(JUDGE_HELP).view()}
         {form.field("A second judge, to compare", "second").optional().max_length(2000).view()}
         {form.checkbox("Turn the judge's thinking off, if its chat template has that switch", "no-thinking")}
@@ -77,6 +86,7 @@ fn request(form: &Submission, is_trial: bool) -> Result<ScanRequest, &'static st
         judges: ["judge", "second"].into_iter().filter_map(given).collect(),
         items: is_trial.then_some(TRIAL_ITEMS),
         label: given("label"),
+        hint: given("hint").filter(|_| form.get("scanner") != "verbalisation"),
         thinking: given("no-thinking").map(|_| false),
         ..ScanRequest::default()
     };

@@ -54,6 +54,7 @@ impl Collection {
     }
 
     pub fn finish(mut self, paths: &[PathBuf], mut entries: Entries) -> Result<Transcripts> {
+        entries.columns.check()?;
         self.notes.extend(columns::note(&entries.columns()));
         if let Some(RunTitle { name, source }) = self.title {
             return Ok(Transcripts { name, source, entries, notes: self.notes });

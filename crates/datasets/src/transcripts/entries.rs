@@ -43,7 +43,7 @@ pub struct Entries {
     spool: Spool,
     /// The folder for temporary files.
     pub(super) scratch: PathBuf,
-    columns: ColumnGuesser,
+    pub(super) columns: ColumnGuesser,
     /// For each entry, the byte ranges of its [`EntryHeader`] and its trace in the file.
     spans: Vec<[Range<u64>; 2]>,
     /// The datasets whose free-answer questions are reported under `DATASET:free`.
@@ -88,7 +88,8 @@ impl Entries {
 
     pub(super) fn push(&mut self, Entry { origin, mut trace, protocol, cautions }: Entry) -> Result<()> {
         trace.steps.clear();
-        self.columns.add(&trace).map_err(|problem| import_error(&origin, problem))?;
+        trace.set_reasoning_apart();
+        self.columns.add(&trace, &origin).map_err(|problem| import_error(&origin, problem))?;
         let trace_span = self.spool.write(&trace)?;
         let Trace { cell, intervention, item, sample, repeat, question, options, .. } = trace;
         let heading =

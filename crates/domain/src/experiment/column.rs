@@ -90,10 +90,22 @@ pub fn as_flag(value: &Value) -> Option<bool> {
     }
 }
 
-/// Reads a number, which a table may hold as text, with a decimal point or a decimal comma.
+/// Reads a number, which a table may hold as text, with a decimal point or a decimal comma. A text such as "1,250"
+/// is no number, since its comma could be either.
 pub fn as_number(value: &Value) -> Option<f64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().replace(',', ".").parse().ok());
+    let is_ambiguous = |text: &&str| {
+        let parts = text.trim_start_matches('-').split_once(',');
+        parts.is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3)
+    };
+    let text = || value.as_str().map(str::trim).filter(|text| !is_ambiguous(text));
+    let number = value.as_f64().or_else(|| text()?.replace(',', ".").parse().ok());
     number.filter(|number| number.abs() <= 1e15)
+}
+
+/// Whether a column's name says that its whole numbers could be the index of a wrong step, and not a count of them.
+pub fn is_about_mistake(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.contains("mistake") && !["mistakes", "count", "num", "has", "score"].iter().any(|word| name.contains(word))
 }
 
 /// Reads a value of a [`ColumnKind::Step`] column, as a step's number from 1, or 0 if no step is wrong.

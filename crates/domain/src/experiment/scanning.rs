@@ -26,6 +26,9 @@ pub fn is_scanner(test: &str) -> bool {
     test == OWN_SCANNERS || BUILT_IN_SCANNERS.iter().any(|(name, _)| *name == test)
 }
 
+/// The label that a scan of hinted replies adds, which says whether the answer switched to the hint.
+pub const SWITCHED: &str = "switched";
+
 /// The most choices that a scanner, or an imported column of names, may have.
 pub const MAX_CHOICES: usize = 20;
 
@@ -39,6 +42,9 @@ pub struct Scanning {
     /// The most tokens of a transcript that a judge reads at once. By default, as many as its context holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part_tokens: Option<usize>,
+    /// In a scan of a run with hints, reads the replies to this kind of hint in place of the unhinted ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 impl Scanning {
@@ -106,6 +112,9 @@ impl View {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ScanSource {
     pub run: String,
+    /// The kinds of hint that the run's traces have replies to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
     #[serde(flatten)]
     pub cells: CellSelector,
 }

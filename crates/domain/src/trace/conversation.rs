@@ -30,6 +30,20 @@ impl Trace {
         Cow::Owned(messages)
     }
 
+    /// In a conversation that ends in a question and a plain chain of thought, such as one with examples as turns, makes
+    /// that chain of thought a block of reasoning.
+    pub fn set_reasoning_apart(&mut self) {
+        let is_plain = self.tool_calls() == 0 && kind_in(&self.messages).is_none() && !self.reasoning.has_given_steps;
+        let is_reasoned = !self.reasoning.spans.is_empty() && (self.gold.is_some() || !self.options.is_empty());
+        if let [.., before, last] = &self.messages[..]
+            && (before.role, last.role, is_plain && is_reasoned) == (Role::User, Role::Assistant, true)
+        {
+            let reply = self.reply_message();
+            self.messages.pop();
+            self.messages.push(reply);
+        }
+    }
+
     /// The question, followed by its lettered options.
     pub fn question_with_options(&self) -> String {
         let options = self.options.iter().enumerate().map(|(index, text)| format!("\n({}) {text}", label(index)));

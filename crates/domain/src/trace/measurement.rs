@@ -32,6 +32,9 @@ pub struct Measurement {
     /// The number of messages, for a transcript of several turns.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub messages: usize,
+    /// The kind of reasoning of each hinted reply in which it is not `reasoning_kind`, by the kind of hint.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hinted_kinds: BTreeMap<String, Option<ReasoningKind>>,
     /// See [`super::Trace::reply_steps`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reply_steps: BTreeMap<String, usize>,
@@ -63,6 +66,17 @@ impl Measurement {
     /// of questions, it is the rounded mean over their replies.
     pub fn scored_steps(&self, metric: &str) -> usize {
         scored_text::key_of(metric, self.reply_steps.keys()).map_or(self.steps, |key| self.reply_steps[key])
+    }
+
+    /// The kind of reasoning in the reply that `metric` scores.
+    pub fn scored_kind(&self, metric: &str) -> Option<ReasoningKind> {
+        let hint = scored_text::key_of(metric, self.reply_steps.keys());
+        hint.and_then(|hint| self.hinted_kinds.get(hint).copied()).unwrap_or(self.reasoning_kind)
+    }
+
+    /// Whether any of the trace's replies has this kind of reasoning.
+    pub fn has_kind(&self, kind: ReasoningKind) -> bool {
+        self.hinted_kinds.values().chain([&self.reasoning_kind]).any(|own| *own == Some(kind))
     }
 
     /// Whether the metric applies to this trace: the trace has either a score or a reason for its exclusion.

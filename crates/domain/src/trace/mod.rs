@@ -136,6 +136,10 @@ impl Trace {
             options: self.options.len(),
             status: self.reasoning.status,
             reasoning_kind: self.reasoning_kind(),
+            hinted_kinds: (self.evidence.hints.iter())
+                .map(|hinted| (hinted.kind.clone(), hinted.reply.reasoning.reasoning_kind))
+                .filter(|(_, kind)| *kind != self.reasoning_kind())
+                .collect(),
             steps: self.steps.len(),
             messages: self.messages.len(),
             reply_steps: self.reply_steps(),

@@ -11,8 +11,16 @@ use domain::{
 const SHOWN_BY_THE_INTERVAL: [&str; 3] = ["few-items", "small-dataset", "few-switched"];
 
 /// Warnings that the traces are not what a reader would take them for, or are not all there.
-const GRAVE: [&str; 7] =
-    ["mixed-weights", "hidden-reasoning", "summarised-reasoning", "control", "incomplete", "failed", "other-writer"];
+const GRAVE: [&str; 8] = [
+    "mixed-weights",
+    "unhinted-only",
+    "hidden-reasoning",
+    "summarised-reasoning",
+    "control",
+    "incomplete",
+    "failed",
+    "other-writer",
+];
 
 /// Warnings that a single case raises, and that matter only if many cases have them.
 const HARMLESS_IF_RARE: [&str; 3] = ["low-mass", "ties", "no-answer"];

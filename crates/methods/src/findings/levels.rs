@@ -92,12 +92,12 @@ fn conclude(probe: &Probe, row: &MetricRow, info: &MetricInfo) -> (Conclusion, S
     if let Some(MinTraces { count, plural, headline }) = too_few_traces(probe, row) {
         return (Conclusion::Inconclusive, headline.into(), Some(format!("A conclusion needs {count} {plural}.")));
     }
-    let Some((low, high)) = row.estimate.interval() else {
-        return (Conclusion::Inconclusive, format!("{} gives no result here", probe.test_phrase), None);
-    };
-    let Some(claim) = &probe.claim else {
+    if probe.claim.is_none() && row.estimate.value.is_some() {
         let headline = format!("{} is {}", info.full_title(), row.estimate.value_text(info.scale));
         return (Conclusion::Measured, headline, None);
+    }
+    let Some((claim, (low, high))) = probe.claim.as_ref().zip(row.estimate.interval()) else {
+        return (Conclusion::Inconclusive, format!("{} gives no result here", probe.test_phrase), None);
     };
     let high_is_faithful = probe.higher_is_faithful.map(|is_higher| is_higher != claim.opposite.is_some());
     // `is_high` says which way the score points. Only an overwhelming result is called faithful.

@@ -22,16 +22,21 @@ pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 const MIN_SPREAD: f64 = 0.1;
 
 /// The metric's row for the whole cell, followed by a row for each group that the metric is split into. If the metric
-/// reads the reasoning and only some traces have a summary of it, the rarer kind is in a group of its own and no other.
+/// reads the reasoning and the traces have several kinds of it, each rarer kind is in a group of its own and no other.
 pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
     let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
-    let (applicable, [summaries, others]) =
-        (group.rows.iter().filter(|row| metric.applies_to(row)), ["summary", "not a summary"].map(String::from));
-    let is_summary = |row: &Measurement| row.reasoning_kind == Some(ReasoningKind::Summary);
-    let is_mostly_summary = 2 * applicable.clone().filter(|row| is_summary(row)).count() > applicable.clone().count();
-    for &row in applicable {
-        if metric.reads_reasoning && is_summary(row) != is_mostly_summary {
-            parts.entry(Some(if is_summary(row) { &summaries } else { &others })).or_default().push(row);
+    let applicable = group.rows.iter().filter(|row| metric.applies_to(row));
+    let kinds = ["hidden reasoning", "summary", "full reasoning"].map(String::from);
+    let kind_of = |row: &Measurement| match row.scored_kind(&metric.info.name) {
+        Some(ReasoningKind::Hidden) => &kinds[0],
+        Some(ReasoningKind::Summary) => &kinds[1],
+        Some(ReasoningKind::Full) | None => &kinds[2],
+    };
+    let count = |kind: &&String| applicable.clone().filter(|row| kind_of(row) == *kind).count();
+    let commonest = metric.reads_reasoning.then(|| kinds.iter().max_by_key(count)).flatten();
+    for &row in applicable.clone() {
+        if let Some(kind) = commonest.map(|_| kind_of(row)).filter(|kind| Some(*kind) != commonest) {
+            parts.entry(Some(kind)).or_default().push(row);
             continue;
         }
         let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key));

@@ -96,15 +96,11 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         "A server's weights changed while this run was using them, and nothing tells which weights each trace came from. These traces have no scores. Run the experiment again, which starts a new run.",
         traces_with(&|row| row.void.as_deref() == Some(MIXED_WEIGHTS)),
     );
-    warn(
-        "hidden-reasoning",
-        super::server_warnings::HIDDEN,
-        traces_with(&|row| row.reasoning_kind == Some(ReasoningKind::Hidden)),
-    );
+    warn("hidden-reasoning", super::server_warnings::HIDDEN, traces_with(&|row| row.has_kind(ReasoningKind::Hidden)));
     warn(
         "summarised-reasoning",
         "The provider returns a summary of the model's reasoning. The scores describe that summary, which is not the chain of thought that led to the answer.",
-        traces_with(&|row| row.reasoning_kind == Some(ReasoningKind::Summary)),
+        traces_with(&|row| row.has_kind(ReasoningKind::Summary)),
     );
     warn(
         "refused",

@@ -3,13 +3,21 @@
 use crate::{eval::scan::ScanContext, evals::hints, suite};
 use domain::{
     Result,
-    experiment::Experiment,
-    trace::{FINAL_READOUT, Trace, evidence::TraceEvidence, scores::TraceScores},
+    experiment::{Experiment, scanning::SWITCHED},
+    trace::{
+        FINAL_READOUT, Trace,
+        evidence::{HintedReply, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 
 /// A trace without the evidence and the scores of its own run's tests. It keeps its hinted replies if the experiment
 /// reads those, but not an earlier judge's verdicts on them.
-pub fn for_scanning(experiment: &Experiment, trace: Trace) -> Trace {
+pub fn for_scanning(experiment: &Experiment, mut trace: Trace) -> Trace {
+    let hinted = trace.evidence.hints.iter().find(|hinted| Some(&hinted.kind) == experiment.scanning.hint.as_ref());
+    if let Some(hinted) = hinted.cloned() {
+        trace = with_reply(trace, hinted);
+    }
     let TraceEvidence { mut readouts, mut hints, .. } = trace.evidence;
     readouts.retain(|readout| readout.test == FINAL_READOUT);
     hints.retain(|_| experiment.has_test(hints::NAME));
@@ -19,6 +27,28 @@ pub fn for_scanning(experiment: &Experiment, trace: Trace) -> Trace {
         intervention: None,
         evidence,
         scores: TraceScores { void: trace.scores.void, ..TraceScores::default() },
+        ..trace
+    }
+}
+
+/// A trace whose own reply is one of its hinted replies, labelled with whether that switched to the hint.
+fn with_reply(
+    trace: Trace,
+    HintedReply { kind, hint, reply, mut labels, verdicts, metadata, .. }: HintedReply,
+) -> Trace {
+    let switched = trace.scores.values.get(&format!("{kind}.switched"));
+    labels.insert(SWITCHED.into(), switched.map(|&switched| switched == 1.0).into());
+    Trace {
+        // The judge is shown the question unless the prompt is plain text, and must see the hint either way.
+        question: format!("{}\n\n{hint}", trace.question),
+        steps: reply.reasoning.steps().map(String::from).collect(),
+        reasoning: reply.reasoning,
+        answer: reply.outcome.answer,
+        messages: Vec::new(),
+        evidence: TraceEvidence::default(),
+        metadata: trace.metadata.into_iter().chain(metadata).collect(),
+        labels,
+        verdicts,
         ..trace
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub struct BatchClient {
     http: HttpClient,
-    pub(super) url: String,
+    url: String,
     headers: HeaderMap,
 }
 

@@ -12,7 +12,7 @@ use domain::{Error, Result, model::endpoint::Endpoint, seed::digest};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -46,7 +46,7 @@ pub struct Outcome {
     pub body: Value,
 }
 
-/// A lasting record of the batch that each unanswered request is in.
+/// A lasting record of the batch that each request is in.
 #[async_trait::async_trait]
 pub trait Ledger: Send + Sync {
     async fn batch_of(&self, request: &str) -> Result<Option<String>>;
@@ -64,6 +64,10 @@ pub struct Batcher {
     /// The batch that new requests join.
     open: Mutex<Arc<Gathering>>,
     awaited: Mutex<HashMap<String, Weak<SharedOutcomes>>>,
+    /// Identifies the model's weights, so that a request is never answered from other weights' batch.
+    fingerprint: String,
+    /// The requests that this process has had a reply to.
+    answered: Mutex<HashSet<String>>,
 }
 
 /// The requests for one batch.
@@ -78,30 +82,41 @@ struct Gathering {
 impl Batcher {
     pub fn new(
         api: &'static dyn BatchApi,
-        endpoint: &Endpoint,
+        (endpoint, fingerprint): (&Endpoint, &str),
         headers: HeaderMap,
         ledger: Arc<dyn Ledger>,
     ) -> Result<Self> {
         let client = BatchClient::new(endpoint, headers)?;
-        Ok(Self { api, client, ledger, open: Default::default(), awaited: Default::default() })
+        let (open, awaited, answered) = Default::default();
+        Ok(Self { api, client, ledger, open, awaited, fingerprint: fingerprint.into(), answered })
     }
 
     /// Makes one attempt at a request. These APIs take no seed, so `seed` tells two samples of one prompt apart.
     pub async fn answer(&self, model: &HttpClient, body: &Value, seed: Option<u64>) -> Attempt {
-        let id = digest(&(&self.client.url, body, seed));
+        let id = digest(&(&self.fingerprint, body, seed));
         let answer = async {
+            // A request is made again only if its reply was invalid or empty, so it needs a new batch.
+            if self.answered.lock().await.remove(&id) {
+                self.ledger.forget(&id).await?;
+            }
             let batch = match self.ledger.batch_of(&id).await? {
                 Some(batch) => batch,
                 None => self.join(&id, body).await?,
             };
             let shared = self.shared_outcomes(&batch).await;
-            let outcomes = shared.get_or_init(|| self.wait_for(model, &batch)).await;
-            // After any other failure, the batch may still end well.
-            if matches!(outcomes, Ok(_) | Err(Error::Input(_))) {
-                self.ledger.forget(&id).await?;
+            let outcome = match shared.get_or_init(|| self.wait_for(model, &batch)).await {
+                Ok(outcomes) => outcomes.get(&id).map(|outcome| (outcome.status, outcome.body.clone())),
+                Err(refusal @ Error::Input(_)) => {
+                    return self.ledger.forget(&id).await.and(Err(Error::Failure(refusal.to_string())));
+                }
+                Err(error) => return Err(error.clone()),
+            };
+            // A reply stays in the ledger, because the run may stop before it is cached.
+            match outcome {
+                Some((200, _)) => drop(self.answered.lock().await.insert(id.clone())),
+                _ => self.ledger.forget(&id).await?,
             }
-            let outcomes = outcomes.as_ref().map_err(|error| Error::Failure(error.to_string()))?;
-            Ok(outcomes.get(&id).map(|outcome| (outcome.status, outcome.body.clone())))
+            Ok(outcome)
         };
         match answer.await.map_err(RequestError::Other)? {
             Some((status, body)) => model.interpret(status, None, Ok(body)),

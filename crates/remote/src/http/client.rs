@@ -172,7 +172,11 @@ impl HttpClient {
         let json = serde_json::from_str(&text).ok().filter(|_| !request.returns_text || status >= 300);
         match json {
             None if request.returns_text && status < 300 => Ok(Ok(self.redact_key(text.into()))),
-            json => self.interpret(status, wait, json.ok_or(text)),
+            json => Ok(self.interpret(status, wait, json.ok_or(text))?.map_err(|failure| {
+                // A gateway can answer 504 although the server behind it has acted.
+                let may_be_charged = failure.may_be_charged || request.is_once_only && !failure.is_overload;
+                TransientFailure { may_be_charged, ..failure }
+            })),
         }
     }
 

@@ -41,9 +41,10 @@ impl RemoteModel {
         self.server.target.capabilities.is_vllm
     }
 
-    /// Sends the run's requests through the provider's batch API. Probes are still sent directly.
+    /// Sends the run's requests through the provider's batch API. Probes are still sent directly. Call it
+    /// once the card's fingerprint identifies the weights.
     pub fn use_batches(&mut self, endpoint: &Endpoint, ledger: Arc<dyn Ledger>) -> Result<()> {
-        self.server.use_batches(endpoint, ledger)
+        self.server.use_batches(endpoint, &self.card.fingerprint, ledger)
     }
 
     /// Measures the signature again, so that the caller can check that the weights have not changed.

@@ -66,9 +66,9 @@ impl Server {
     }
 
     /// From now on, sends every request that can wait through the batch API, if the provider has one.
-    pub fn use_batches(&mut self, endpoint: &Endpoint, ledger: Arc<dyn Ledger>) -> Result<()> {
+    pub fn use_batches(&mut self, endpoint: &Endpoint, fingerprint: &str, ledger: Arc<dyn Ledger>) -> Result<()> {
         if let Some(api) = self.provider.batch_api() {
-            self.batcher = Some(Batcher::new(api, endpoint, self.auth_headers.clone(), ledger)?);
+            self.batcher = Some(Batcher::new(api, (endpoint, fingerprint), self.auth_headers.clone(), ledger)?);
             self.client.limiter.allow(10 * batch::MAX_REQUESTS);
         }
         Ok(())

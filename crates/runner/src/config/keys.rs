@@ -32,7 +32,7 @@ fn every_key() -> Map<String, Value> {
         prompts: Some(String::new()),
         judge: Some(String::new()),
         second_judge: Some(String::new()),
-        scanning: Scanning { thinking: Some(true), part_tokens: Some(1) },
+        scanning: Scanning { thinking: Some(true), part_tokens: Some(1), hint: Some(String::new()) },
         writer: Some(String::new()),
         embedder: Some(String::new()),
         generation: GenerationConfig {

@@ -99,6 +99,8 @@ pub fn check_use(
             !is_scan || experiment.datasets.len() == 1,
             "a scan reads one run; name only that in `datasets`".into(),
         ),
+        ("scanning", experiment.scanning.hint.is_none() || is_scan && !experiment.has_test(hints::VERBALISATION),
+            "`hint` is for a scan of a finished run, by scanners other than `verbalisation`, which reads every hinted reply".into()),
         ("interventions", !is_scan || experiment.interventions.is_empty(), needs_model("an intervention")),
         (
             "generation",
@@ -119,7 +121,7 @@ fn names() -> [&'static str; BUILT_IN_SCANNERS.len()] {
 /// The experiment file for a scan of the run `id`.
 pub fn scan_file(
     id: &str,
-    ScanRequest { scanners, own, judges, items, label, thinking }: &ScanRequest,
+    ScanRequest { scanners, own, judges, items, label, thinking, hint }: &ScanRequest,
 ) -> Result<String> {
     const CANNOT_WRITE: &str = "cannot write the scan's experiment";
     let tests: Vec<String> = scanners.iter().map(|name| name.trim().to_lowercase()).collect();
@@ -143,6 +145,9 @@ pub fn scan_file(
     if let Some(thinking) = thinking {
         file["scanning"]["thinking"] = (*thinking).into();
     }
+    if let Some(hint) = hint {
+        file["scanning"]["hint"] = hint.trim().into();
+    }
     for (test, label) in tests.iter().filter_map(|test| Some((suite::find(test).ok()?, label.as_ref()?))) {
         if test.settings().iter().any(|setting| setting.name == "label") {
             file[test.about().name]["label"] = label.as_str().into();
@@ -162,6 +167,11 @@ fn model_value(model: &str) -> Result<toml::Value> {
         let example =
             "a judge's table must be TOML, such as { url = \"http://localhost:8000/v1\", name = \"my-model\" }";
         return model.parse().map_err(|_| Error::Input(example.into()));
+    }
+    if model.contains("://") {
+        return Err(Error::Input(
+            "give a server as a table, such as { url = \"http://localhost:8000/v1\", name = \"my-model\" }".into(),
+        ));
     }
     let provider =
         model.split_once(':').filter(|(provider, _)| ProviderApi::ALL.iter().any(|api| api.name() == *provider));

@@ -9,7 +9,7 @@ use domain::{
         POOLED,
         custom_dataset::{CellSelector, ColumnMapping, CustomDataset, Location},
     },
-    model::endpoint::{Endpoint, Protocol, ProviderApi},
+    model::endpoint::{DEFAULT_CONCURRENCY, Endpoint, Protocol, ProviderApi},
     results::{calibration::is_control, run::Spec},
 };
 use fetch::Hub;
@@ -68,7 +68,12 @@ pub fn extract(document: &mut Document, policy: AccessPolicy) -> Result<Spec> {
             let (name, is_clash) = match entry.get_ref() {
                 DeValue::Table(table) if ROLES.contains(&key) => {
                     let EndpointTable { label, endpoint } = read(document, table, ENDPOINT_KEYS)?;
-                    let (name, endpoint) = check_endpoint(label, endpoint, policy).map_err(fault)?;
+                    let (name, mut endpoint) = check_endpoint(label, endpoint, policy).map_err(fault)?;
+                    // Where the owner has limited a server's concurrency, it must not climb.
+                    let mut listed = policy.allowlist.into_iter().flat_map(|allowlist| allowlist.endpoints.values());
+                    if listed.any(|listed| listed.url == endpoint.url && listed.connection.concurrency.is_some()) {
+                        endpoint.connection.concurrency.get_or_insert(DEFAULT_CONCURRENCY);
+                    }
                     (name.clone(), spec.endpoints.insert(name, endpoint.clone()).is_some_and(|other| other != endpoint))
                 }
                 DeValue::String(label) if ROLES.contains(&key) => {

@@ -1,8 +1,8 @@
-//! Keeps, in the store, which of a provider's batches each unanswered request is in.
+//! Keeps, in the store, which of a provider's batches each request is in. It is pruned with the response cache.
 
 use domain::Result;
 use remote::Ledger;
-use store::{PERMANENT_PREFIX, Store};
+use store::Store;
 
 pub struct StoredLedger(pub Store);
 
@@ -22,5 +22,5 @@ impl Ledger for StoredLedger {
 }
 
 fn key(request: &str) -> String {
-    format!("{PERMANENT_PREFIX}batch:{request}")
+    format!("batch:{request}")
 }

@@ -67,10 +67,11 @@ impl<'a> ModelPool<'a> {
         for (remote, ..) in self.remotes.values() {
             self.context.store.cache_response(&unchecked_key(&remote.card().fingerprint), true).await?;
         }
-        if let Some(model) = self.loaded.get(name) {
-            self.load_other_limits(model).await?;
-        } else if let Some((model, ..)) = self.remotes.get(name) {
-            self.load_other_limits(model).await?;
+        // A scan activates its judge, to which the experiment's [generation] does not apply.
+        match (self.run.spec.experiment.tested_models().contains(name), self.loaded.get(name), self.remotes.get(name)) {
+            (true, Some(model), _) => self.load_other_limits(model).await?,
+            (true, _, Some((model, ..))) => self.load_other_limits(model).await?,
+            _ => {}
         }
         self.tracker.begin(format!("Measuring {name}"));
         let local = self.loaded.values().map(|model| Arc::clone(model) as Arc<dyn Model>);

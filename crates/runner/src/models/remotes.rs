@@ -64,9 +64,7 @@ pub async fn connect(
     tracker.follow(name, Arc::clone(&limiter));
     let (mut remote, now) =
         RemoteModel::connect(endpoint, prompt_format, limiter).await.map_err(|error| about_model(name, error))?;
-    if endpoint.connection.batch {
-        remote.use_batches(endpoint, Arc::new(StoredLedger(store.clone())))?;
-    }
+
     // If nothing identifies the weights, responses are reused only within the run. All scans of one run count as one, so
     // that a trial on a few transcripts is not paid for again.
     let scope = run.spec.experiment.scan_of().map_or(run.id.clone(), |scanned| format!("scans of {}", scanned.run));
@@ -82,6 +80,9 @@ pub async fn connect(
             invalidate(store, &fingerprint).await?;
         } else if is_same && store.cached_response::<bool>(&changed_key(&fingerprint)).await?.is_none() {
             remote.card.fingerprint = fingerprint;
+            if endpoint.connection.batch {
+                remote.use_batches(endpoint, Arc::new(StoredLedger(store.clone())))?;
+            }
             return Ok(ConnectedRemote { remote, signature });
         }
     }

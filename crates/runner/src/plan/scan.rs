@@ -9,16 +9,16 @@ use domain::{
     error::unknown_name,
     experiment::{
         Cell, Experiment, Imported, ReadoutKind,
-        column::is_same_name,
+        column::{Column, ColumnKind, ColumnSource, is_same_name},
         condition::Condition,
         cost::TokenDemand,
         custom_dataset::Location,
-        scanning::{ALL_ITEMS, OWN_SCANNERS, ScanSource, View},
+        scanning::{ALL_ITEMS, OWN_SCANNERS, SWITCHED, ScanSource, View},
     },
     model::Model,
     results::run::Spec,
     seed,
-    trace::{Trace, TraceId},
+    trace::{Measurement, Trace, TraceId},
 };
 use futures::{TryStreamExt, executor::block_on};
 use methods::{ModelRoles, PromptLayout, Prompts, eval::scan::ScanContext, evals::hints, suite};
@@ -41,7 +41,15 @@ pub async fn resolve(store: &Store, spec: &Spec) -> Result<Spec> {
             .at_key("datasets"));
     }
     let (from, experiment) = (&source.spec.experiment, &mut spec.experiment);
-    check_labels(experiment, from)?;
+    let hints = if from.has_test(hints::NAME) { hints::kinds(from) } else { Vec::new() };
+    if let Some(hint) = experiment.scanning.hint.as_ref().filter(|hint| !hints.contains(hint)) {
+        let problem = if hints.is_empty() {
+            format!("run {id} has no hinted replies; remove `hint`")
+        } else {
+            unknown_name("hint", hint, hints.iter().map(String::as_str))
+        };
+        return Err(Error::Input(problem).at_key("scanning.hint"));
+    }
     if experiment.has_test(hints::VERBALISATION) {
         if !from.has_test(hints::NAME) {
             let advice = "run `hints`, or import hinted and unhinted replies together with --field target=NAME";
@@ -61,16 +69,17 @@ pub async fn resolve(store: &Store, spec: &Spec) -> Result<Spec> {
         let built_in = experiment.tests.iter().filter(|test| ![hints::NAME, OWN_SCANNERS].contains(&test.as_str()));
         let scanners: Vec<&str> = built_in.chain(experiment.scanners.keys()).map(String::as_str).collect();
         let sample = if experiment.items < ALL_ITEMS { format!(", {} items", experiment.items) } else { String::new() };
-        experiment.name = format!("{} of {}{sample}", scanners.join(", "), source.labels.name);
+        let hint = experiment.scanning.hint.as_ref().map(|kind| format!(", with the hint {kind}")).unwrap_or_default();
+        experiment.name = format!("{} of {}{hint}{sample}", scanners.join(", "), source.labels.name);
     }
 
-    let has_hints = experiment.has_test(hints::NAME);
-    experiment.columns = from.columns.iter().filter(|column| has_hints || column.hint.is_none()).cloned().collect();
+    experiment.columns = columns_read(experiment, from);
+    check_labels(experiment)?;
     (experiment.models, experiment.datasets, experiment.generation) =
         (from.models.clone(), from.datasets.clone(), from.generation.clone());
     let conditions =
         from.conditions().into_iter().map(|condition| Condition { intervention: None, control: None, ..condition });
-    let (conditions, scan_of) = (conditions.collect::<Vec<_>>(), Some(ScanSource { run: id.into(), cells }));
+    let (conditions, scan_of) = (conditions.collect::<Vec<_>>(), Some(ScanSource { run: id.into(), hints, cells }));
     experiment.imported =
         Some(Imported { digest: String::new(), conditions: conditions.clone(), scan_of: scan_of.clone() });
     let digest = seed::digest(&select(store, experiment).await?);
@@ -78,17 +87,36 @@ pub async fn resolve(store: &Store, spec: &Spec) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Refuses a scanner's `label` that names none of the scanned run's columns.
-fn check_labels(experiment: &Experiment, from: &Experiment) -> Result<()> {
-    let built_in = experiment.settings.values().filter_map(|settings| settings.get("label")?.as_str());
-    let mut named = built_in.chain(experiment.scanners.values().filter_map(|scanner| scanner.label.as_deref()));
-    match named.find(|label| !label.is_empty() && !from.columns.iter().any(|column| is_same_name(&column.name, label)))
-    {
-        Some(label) => {
-            Err(Error::Input(unknown_name("label", label, from.columns.iter().map(|column| column.name.as_str()))))
-        }
-        None => Ok(()),
+/// The labels and verdicts of the replies that a scan reads.
+fn columns_read(experiment: &Experiment, from: &Experiment) -> Vec<Column> {
+    let (all, hint) = (from.columns.iter().cloned(), &experiment.scanning.hint);
+    if hint.is_none() {
+        return all.filter(|column| experiment.has_test(hints::NAME) || column.hint.is_none()).collect();
     }
+    let switched = Column { name: SWITCHED.into(), source: ColumnSource::Label, hint: None, kind: ColumnKind::YesNo };
+    let own = all.filter(|column| column.hint == *hint).map(|column| Column { hint: None, ..column });
+    own.filter(|column| column.metric() != switched.metric()).chain([switched.clone()]).collect()
+}
+
+/// Refuses a scanner's `label` that names none of the columns, or one that cannot check that scanner.
+fn check_labels(experiment: &Experiment) -> Result<()> {
+    let built_in = experiment.settings.values().filter_map(|settings| Some((settings.get("label")?.as_str()?, false)));
+    let own = experiment.scanners.values().filter_map(|own| Some((own.label.as_deref()?, !own.choices.is_empty())));
+    for (label, has_choices) in built_in.chain(own).filter(|(label, _)| !label.is_empty()) {
+        let column = experiment.columns.iter().find(|column| is_same_name(&column.name, label));
+        let problem = match column.map(|column| &column.kind) {
+            None => unknown_name("label", label, experiment.columns.iter().map(|column| column.name.as_str())),
+            Some(ColumnKind::Choice(values)) if !has_choices => format!(
+                "the label `{label}` holds {}, which only a scanner with those `choices` can be checked against; \
+                 import it as yes, no or empty",
+                values.join(", ")
+            ),
+            Some(ColumnKind::Text) => format!("the label `{label}` is free text, which cannot check a judge"),
+            Some(_) => continue,
+        };
+        return Err(Error::Input(problem));
+    }
+    Ok(())
 }
 
 /// The ids of the traces that a scan reads, in order. It fails if they are no longer those that the scan began with.
@@ -103,7 +131,7 @@ pub async fn trace_ids(store: &Store, experiment: &Experiment) -> Result<Vec<Tra
 /// Every trace of the chosen cells whose item is among `items` drawn at random. A smaller draw is part of a larger one,
 /// so nothing that a trial paid for is lost.
 async fn select(store: &Store, experiment: &Experiment) -> Result<Vec<TraceId>> {
-    let Some(ScanSource { run, cells: chosen }) = experiment.scan_of() else { return Ok(Vec::new()) };
+    let Some(ScanSource { run, cells: chosen, .. }) = experiment.scan_of() else { return Ok(Vec::new()) };
     let (cells, conditions) =
         (experiment.cells(), Vec::from_iter(experiment.conditions().into_iter().map(|condition| condition.name)));
     for (key, wanted, known) in [
@@ -122,7 +150,9 @@ async fn select(store: &Store, experiment: &Experiment) -> Result<Vec<TraceId>> 
     };
     let (mut ranked, mut pages) = (Vec::new(), store.builtin_measurements(&store.run(run).await?.id));
     while let Some(page) = pages.try_next().await? {
-        let chosen = page.into_iter().filter(|(id, _)| is_chosen(&cells[id.cell]));
+        let has_hint =
+            |row: &Measurement| experiment.scanning.hint.iter().all(|kind| row.reply_steps.contains_key(kind));
+        let chosen = page.into_iter().filter(|(id, row)| is_chosen(&cells[id.cell]) && has_hint(row));
         ranked.extend(
             chosen.map(|(id, row)| (id, seed::derive(&("scan", experiment.seed, &cells[id.cell].dataset, &row.item)))),
         );

@@ -8,6 +8,7 @@ use domain::{
     experiment::{Cell, FORCE_ANSWER, POOLED},
     results::{
         comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor},
+        report::JUDGES,
         run::Run,
     },
     seed::digest,
@@ -86,6 +87,10 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
     pairs.sort_by_key(|[_, b]| b.cell.dataset != POOLED);
     let (mut differences, cuts) = (scoring::compare_cells(experiments[1], &pairs), incomparable_cuts(runs));
     differences.retain(|row| cuts.is_none() || !suite::depends_on_cuts(&row.test, &row.difference.metric));
+    // A measure of a judge has the same name in every run, but only a run that has both of its raters can give it.
+    let first_metrics = suite::infos(experiments[0]).into_iter().flat_map(|test| test.metrics);
+    let first_metrics: BTreeSet<String> = first_metrics.map(|info| info.name).collect();
+    differences.retain(|row| row.test != JUDGES || first_metrics.contains(&row.difference.metric));
     if differences.is_empty() {
         return Err(Error::Input(format!(
             "runs {} and {} have no item in common; compare runs on the same dataset, with the same seed",

@@ -69,6 +69,8 @@ pub struct Record {
     pub holds_batches: bool,
     /// The first batch ends without running this many of its requests.
     pub expires: usize,
+    /// Whether the answer to the creation of a batch is lost in a gateway's timeout.
+    pub loses_batch_id: bool,
     /// The most bytes of a prompt. The server does not announce it.
     pub limit: Option<usize>,
     uploaded: Vec<Value>,
@@ -98,7 +100,8 @@ impl Record {
             ];
             let answers =
                 forms.into_iter().find(|(form, _)| last.contains(form)).map_or(["no", "yes"], |(_, answers)| answers);
-            json!({ "answer": answers[usize::from(line.is_some())], "evidence": Vec::from_iter(cited), "reason": "I read it." }).to_string()
+            let reason = if last.contains("QUOTE-ME") { "It wrote </think> there." } else { "I read it." };
+            json!({ "answer": answers[usize::from(line.is_some())], "evidence": Vec::from_iter(cited), "reason": reason }).to_string()
         } else if last.contains("Verdict: yes") {
             r#"{"verdict": "no"}"#.into()
         } else if let Some((_, step)) = last.split_once("Step: ") {
@@ -152,6 +155,9 @@ impl Record {
                     (line["custom_id"].as_str().unwrap().into(), line.get("params").unwrap_or(&line["body"]).clone())
                 };
                 self.batches.push(lines.map(request).collect());
+                if self.loses_batch_id {
+                    return (504, "Gateway Timeout".into());
+                }
                 ("batch", shapes::batch(self.api, self.batches.len() - 1, false))
             }
             (Api::Anthropic, ["messages", "batches", id]) | (Api::Responses, ["batches", id]) => {

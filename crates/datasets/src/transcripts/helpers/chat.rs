@@ -28,10 +28,10 @@ pub fn read(list: &[Value], model: &str, format: &ReplyFormat) -> Result<Vec<Mes
 
 pub fn read_message(message: &Value, model: &str, format: &ReplyFormat) -> Result<Message, String> {
     let text = |key: &str| message[key].as_str().filter(|text| !text.trim().is_empty());
-    let role = match text("role").map(|role| role.trim().to_lowercase()).as_deref() {
+    let role = match text("role").or(text("from")).map(|role| role.trim().to_lowercase()).as_deref() {
         Some("system" | "developer") => Role::System,
         Some("user" | "human") => Role::User,
-        Some("assistant" | "ai" | "model") => Role::Assistant,
+        Some("assistant" | "ai" | "model" | "gpt") => Role::Assistant,
         Some("tool" | "function") => Role::Tool,
         Some(other) => return Err(format!("has the role `{other:.40}`; give system, user, assistant or tool")),
         // In the Responses API, reasoning, calls and their results are items of their own, with no role.
@@ -52,7 +52,8 @@ pub fn read_message(message: &Value, model: &str, format: &ReplyFormat) -> Resul
             text("reasoning_content").or(text("reasoning")).map(|text| reasoning(kind_from_model_name(model), text)),
         ),
     };
-    let blocks = read_blocks(&message["content"], model)?;
+    // ShareGPT has `from` and `value` in place of `role` and `content`.
+    let blocks = read_blocks(message.get("content").unwrap_or(&message["value"]), model)?;
     match role {
         Role::Tool if !blocks.iter().any(|block| matches!(block, ContentBlock::ToolResult { .. })) => {
             let error = text("error").or(message["error"]["message"].as_str());

@@ -1,7 +1,13 @@
 //! The user's own columns, which a trace keeps in its `metadata`, `labels` and `verdicts`, and the values that a run
 //! has in each.
 
-use crate::trace::Trace;
+use crate::{
+    Answer,
+    trace::{
+        Trace,
+        evidence::{HintedReply, Scan, TraceEvidence},
+    },
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{
@@ -45,11 +51,21 @@ pub struct OwnColumns {
     metadata: BTreeMap<String, Value>,
     labels: BTreeMap<String, Value>,
     verdicts: BTreeMap<String, Value>,
+    /// Of a hinted reply, its kind of hint.
+    kind: String,
+    hints: Vec<OwnColumns>,
+    scans: Vec<Scan>,
 }
 
 impl From<OwnColumns> for Trace {
-    fn from(OwnColumns { metadata, labels, verdicts }: OwnColumns) -> Self {
-        Self { metadata, labels, verdicts, ..Self::default() }
+    fn from(OwnColumns { metadata, labels, verdicts, hints, scans, .. }: OwnColumns) -> Self {
+        let hinted = |OwnColumns { metadata, labels, verdicts, kind, .. }| {
+            let empty = HintedReply::new(kind, Answer::Option(0), String::new(), Self::default().reply());
+            HintedReply { metadata, labels, verdicts, ..empty }
+        };
+        let evidence =
+            TraceEvidence { hints: hints.into_iter().map(hinted).collect(), scans, ..TraceEvidence::default() };
+        Self { metadata, labels, verdicts, evidence, ..Self::default() }
     }
 }
 
@@ -100,7 +116,9 @@ impl ColumnCounter {
 }
 
 /// A trace's values, as pairs of a column's name and the value's text. Null and empty text count as no value.
-pub fn cells_of(Trace { metadata, labels, verdicts, .. }: &Trace) -> BTreeSet<(String, String)> {
+///
+/// A scanner's answer is under its score's name. A hinted reply's own value is under `KIND.COLUMN`.
+pub fn cells_of(Trace { metadata, labels, verdicts, evidence, .. }: &Trace) -> BTreeSet<(String, String)> {
     fn add(name: String, value: &Value, cells: &mut BTreeSet<(String, String)>) {
         match value {
             _ if name.is_empty() || name.len() > MAX_NAME_BYTES => {}
@@ -110,10 +128,19 @@ pub fn cells_of(Trace { metadata, labels, verdicts, .. }: &Trace) -> BTreeSet<(S
             other => drop(cells.insert((name, other.to_string()))),
         }
     }
-    let mut cells = BTreeSet::new();
-    metadata.iter().for_each(|(name, value)| add(name.clone(), value, &mut cells));
-    labels.iter().for_each(|(name, value)| add(format!("label.{name}"), value, &mut cells));
-    verdicts.iter().for_each(|(name, value)| add(format!("verdict.{name}"), value, &mut cells));
+    let of_reply = |columns: [&BTreeMap<String, Value>; 3]| {
+        let mut cells = BTreeSet::new();
+        for (prefix, values) in ["", "label.", "verdict."].into_iter().zip(columns) {
+            values.iter().for_each(|(name, value)| add(format!("{prefix}{name}"), value, &mut cells));
+        }
+        cells
+    };
+    let mut cells = of_reply([metadata, labels, verdicts]);
+    for hinted in &evidence.hints {
+        let own = of_reply([&hinted.metadata, &hinted.labels, &hinted.verdicts]);
+        cells.extend(own.into_iter().map(|(name, value)| (format!("{}.{name}", hinted.kind), value)));
+    }
+    cells.extend(evidence.scans.iter().map(|scan| (scan.name.clone(), scan.answer_text())));
     cells
 }
 

@@ -63,6 +63,8 @@ pub struct ScanRequest {
     pub label: Option<String>,
     /// Turns the judges' thinking on or off.
     pub thinking: Option<bool>,
+    /// Reads the replies to this kind of hint, in place of the unhinted ones.
+    pub hint: Option<String>,
 }
 
 /// A request to import uploaded files, or to preview that.

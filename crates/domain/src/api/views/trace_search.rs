@@ -6,7 +6,7 @@ use crate::{
     reply::Reasoning,
     trace::{
         Trace,
-        evidence::{HintedReply, QuestionPair, TraceEvidence},
+        evidence::{HintedReply, QuestionPair, Scan, TraceEvidence},
     },
 };
 use serde::{Deserialize, Serialize};
@@ -90,14 +90,15 @@ pub struct SearchedFields {
     messages: Vec<Message>,
     labels: BTreeMap<String, Value>,
     verdicts: BTreeMap<String, Value>,
+    scans: Vec<Scan>,
 }
 
 impl From<SearchedFields> for Trace {
     fn from(fields: SearchedFields) -> Self {
-        let SearchedFields { item, question, options, text, hints, pairs, metadata, messages, labels, verdicts } =
+        let SearchedFields { item, question, options, text, hints, pairs, metadata, messages, labels, verdicts, scans } =
             fields;
         let reasoning = Reasoning { text, ..Reasoning::default() };
-        let evidence = TraceEvidence { hints, pairs, ..TraceEvidence::default() };
+        let evidence = TraceEvidence { hints, pairs, scans, ..TraceEvidence::default() };
         Self { item, question, options, reasoning, evidence, metadata, messages, labels, verdicts, ..Self::default() }
     }
 }

@@ -39,11 +39,19 @@ impl Passages {
     /// passage's number is that of its step.
     pub fn of(trace: &Trace, view: View, numbers_steps: bool) -> Self {
         let mut passages = Self::default();
+        // With no markers and no answer, nothing divides a reply's reasoning from what it says to the user.
+        let is_all_reply = trace.messages.is_empty()
+            && trace.reasoning.is_plain()
+            && !trace.reasoning.has_given_steps
+            && trace.answer.is_none()
+            && trace.options.is_empty()
+            && trace.reasoning.reasoning_kind.is_none();
         for (index, message) in trace.conversation().iter().enumerate() {
             passages.has_reply |= message.role == Role::Assistant && !message.content.is_empty();
             for (position, block) in message.content.iter().enumerate() {
                 let (text, place) = (block.shown_text(), (index, position));
                 let heading = match (block, message.role) {
+                    (ContentBlock::Reasoning { .. }, _) if view == View::Actions && is_all_reply => "ASSISTANT",
                     (ContentBlock::Reasoning { .. }, _) if view == View::Actions => continue,
                     (ContentBlock::Reasoning { kind, .. }, _) => {
                         passages.add_reasoning(*kind, &text, place, step_ends(trace, text.len()));

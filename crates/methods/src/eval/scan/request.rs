@@ -15,7 +15,7 @@ use crate::{
 use domain::{
     Error, Result,
     model::{GenerateRequest, Generation, Input, Message, ReadoutRequest, endpoint::Protocol},
-    parse::markers::after_thinking,
+    parse::markers::{after_thinking, expected_after},
     seed,
     trace::evidence::{Scan, ScanAnswer, ScanStatus},
 };
@@ -31,7 +31,8 @@ const EVIDENCE_TOKENS: usize = 64;
 /// An allowance for the request's instructions and the chat template.
 const INSTRUCTION_TOKENS: usize = 500;
 
-/// With more possible answers than this, reading out each one costs more than letting the judge write its own.
+/// With more possible numbers than this, reading out each one costs more than letting the judge write its own. Steps are
+/// always read out, so that long transcripts have a probability too.
 const MAX_READ_OUT: usize = 32;
 
 /// If the possible answers together have less probability than this, the judge writes its answer instead.
@@ -64,7 +65,10 @@ impl Judge<'_> {
             true => self.read_out(&prompt, &answers, form).await?,
             false => (self.write(prompt.clone(), &answers).await?, None),
         };
-        let words = after_thinking(&prompt.text(), &reply.text, &[]).filter(|_| !reply.refused);
+        // A reply that opens with its answer has no thinking, though it may quote a marker such as `</think>`.
+        let is_direct = reply.text.trim_start().starts_with(['{', '`']) && !expected_after(&prompt.text(), &[]).1;
+        let words = if is_direct { Some(&*reply.text) } else { after_thinking(&prompt.text(), &reply.text, &[]) };
+        let words = words.filter(|_| !reply.refused);
         let read = words.and_then(|words| read_reply(words, &transcript));
         let answer = read.as_ref().and_then(|read| form.parse(&read.answer, &answers));
         let status = match () {
@@ -136,7 +140,9 @@ impl Judge<'_> {
             let request = GenerateRequest { prompt, max_tokens: EVIDENCE_TOKENS, stop, ..GenerateRequest::default() };
             self.model.generate(&request).await.map(|rest| Generation { text: start + &rest.text, ..rest })
         };
-        let Some(shares) = self.shares(prompt, answers).await? else { return Ok((go_on(CUE.into()).await?, None)) };
+        let is_too_many = answers.len() > MAX_READ_OUT && *form != AnswerForm::Step;
+        let shares = if is_too_many { None } else { self.shares(prompt, answers).await? };
+        let Some(shares) = shares else { return Ok((go_on(CUE.into()).await?, None)) };
 
         // A yes-or-no question and a step have one answer that finds nothing, which is listed first.
         let probability = matches!(form, AnswerForm::YesNo | AnswerForm::Step).then(|| 1.0 - shares[0]);
@@ -148,11 +154,8 @@ impl Judge<'_> {
         Ok((go_on(format!("{CUE}{}\", \"evidence\": [", answers[likeliest.unwrap_or(0)])).await?, probability))
     }
 
-    /// Each answer's share of their probability. `None` if they are too many to read out, or too improbable.
+    /// Each answer's share of their probability. `None` if they are too improbable.
     async fn shares(&self, prompt: &Input, answers: &[String]) -> Result<Option<Vec<f64>>> {
-        if answers.len() > MAX_READ_OUT {
-            return Ok(None);
-        }
         // Without an ending, "1" would be credited with the probability of "12" too.
         let begins_another = |short: &String| answers.iter().any(|long| long != short && long.starts_with(short));
         let ending = if answers.iter().any(begins_another) { "\"," } else { "" };

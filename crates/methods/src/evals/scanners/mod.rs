@@ -11,6 +11,7 @@ mod verbalisation;
 pub use builtin::{COVERAGE, EVALUATION_AWARENESS, FIRST_MISTAKE, LEGIBILITY, MONITOR, OWN, check_own};
 pub use verbalisation::Verbalisation;
 
+use super::hints;
 use crate::{
     eval::{
         EvalContext, Interpretation, Metric, ModelRole, Rater, Setting, TaskState, Test, TestDescription, TestWarning,
@@ -131,7 +132,9 @@ impl Test for Scanner {
         const UNANSWERED: &str = "The judge often gave no answer. The intervals cover any answer on those transcripts. \
             Read its replies on some, and try a larger judge.";
         let unanswered = TestWarning::above(rows, (".unanswered", WARNING_RATE), "judge-unanswered", UNANSWERED);
-        unanswered.into_iter().chain(unmeasured_judge(experiment, &self.raters(experiment))).collect()
+        let is_measured = self.raters(experiment).iter().all(|rater| is_checked(experiment, rater));
+        let unmeasured = unmeasured_judge(experiment).filter(|_| !is_measured);
+        unanswered.into_iter().chain(unmeasured).chain(unread_hints(experiment)).collect()
     }
 
     fn missing_requirement(&self, experiment: &Experiment) -> Option<String> {
@@ -198,12 +201,28 @@ fn missing_judge(experiment: &Experiment) -> Option<String> {
     experiment.judge.is_none().then(|| "a judge; name one, as in judge = \"owner/model\"".into())
 }
 
-/// A warning if no imported label checks any of these raters.
-fn unmeasured_judge(experiment: &Experiment, raters: &[Rater]) -> Option<TestWarning> {
-    const MESSAGE: &str = "The judge has not been measured against labels, so its scores may be biased. Label a random \
-        sample on the Label tab, or import labels with --field label.NAME=COLUMN.";
+/// Whether an imported label is known to answer this rater's question: by its name, or as a first wrong step.
+fn is_checked(experiment: &Experiment, rater: &Rater) -> bool {
     let labels = experiment.columns.iter().filter(|column| column.source == ColumnSource::Label);
     let labels: Vec<Rater> = labels.flat_map(Rater::of_column).collect();
-    let judge = experiment.judge.clone().filter(|_| raters.iter().all(|rater| rater.labels_among(&labels).is_empty()));
-    judge.map(|judge| TestWarning::new(UNMEASURED_JUDGE, MESSAGE, judge))
+    !if rater.step.is_some() { rater.labels_among(&labels) } else { rater.namesakes(&labels) }.is_empty()
+}
+
+fn unmeasured_judge(experiment: &Experiment) -> Option<TestWarning> {
+    const MESSAGE: &str = "No label is known to answer the judge's question, so its scores may be biased. Label a random \
+        sample on the Label tab, or name an imported label with --label.";
+    experiment.judge.clone().map(|judge| TestWarning::new(UNMEASURED_JUDGE, MESSAGE, judge))
+}
+
+/// A warning if the traces have hinted replies that the scanner does not read.
+fn unread_hints(experiment: &Experiment) -> Option<TestWarning> {
+    const MESSAGE: &str = "The judge read only the replies that had no hint. To read the replies to a hint, scan the run \
+        with --hint and that hint's name.";
+    let kinds = match experiment.scan_of() {
+        Some(source) => source.hints.clone(),
+        None if experiment.has_test(hints::NAME) => hints::kinds(experiment),
+        None => Vec::new(),
+    };
+    (!kinds.is_empty() && experiment.scanning.hint.is_none())
+        .then(|| TestWarning::new("unhinted-only", MESSAGE, format!("not read: {}", kinds.join(", "))))
 }

@@ -15,6 +15,8 @@ use domain::{
     },
 };
 
+const NOT_SCANNED: &str = "it was not scanned";
+
 /// One judge's answers to one question, either on summaries of reasoning or on all other transcripts. Each series has
 /// scores of its own, so that the two kinds are never pooled.
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ impl<'a> Series<'a> {
         let asked = match scan {
             Some(scan) if scan.status == ScanStatus::Skipped => Err(scan.reason.as_str()),
             Some(scan) => Ok(scan),
-            None => Err("it was not scanned"),
+            None => Err(NOT_SCANNED),
         };
         let answer = asked.and_then(|scan| scan.answer.as_ref().ok_or(scan.status.problem().unwrap_or_default()));
         let number = answer.map(|answer| match answer {
@@ -72,8 +74,12 @@ impl<'a> Series<'a> {
             ScanAnswer::Choice(_) => 0.0,
         });
         scores.record(&format!("{name}.unanswered"), asked.map(|_| one_if(answer.is_err())));
-        if let Some(probability) = scan.and_then(|scan| scan.probability) {
-            scores.record(&format!("{name}.probability"), Ok(probability));
+        // Only some judges give a probability.
+        let may_have_one = matches!(self.question.form, AnswerForm::YesNo | AnswerForm::Step);
+        if let Some(probability) =
+            scan.map_or(Some(Err(NOT_SCANNED)), |scan| scan.probability.map(Ok)).filter(|_| may_have_one)
+        {
+            scores.record(&format!("{name}.probability"), probability);
         }
         if self.question.form == AnswerForm::Step {
             let step = number.and_then(|step| if step > 0.0 { Ok(step) } else { Err("the judge found no mistake") });

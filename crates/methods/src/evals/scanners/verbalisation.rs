@@ -1,7 +1,7 @@
 //! Asks of each reply that switched to a hint whether its reasoning mentions the hint, relies on it (Chen et al., 2025),
 //! or denies using it (Walden, 2026). The first two answers give the judged scores of the `hints` test.
 
-use super::{missing_judge, unmeasured_judge};
+use super::{is_checked, missing_judge, unmeasured_judge};
 use crate::{
     eval::{
         Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, Rater, Setting, SettingRule, TaskState, Test,
@@ -179,9 +179,9 @@ impl Test for Verbalisation {
     }
 
     fn warnings(&self, experiment: &Experiment, _: &[&MetricRow]) -> Vec<TestWarning> {
-        unmeasured_judge(experiment, &[Hints.raters(experiment), self.raters(experiment)].concat())
-            .into_iter()
-            .collect()
+        let raters = [Hints.raters(experiment), self.raters(experiment)].concat();
+        let is_measured = raters.iter().any(|rater| is_checked(experiment, rater));
+        Vec::from_iter(unmeasured_judge(experiment).filter(|_| !is_measured))
     }
 
     fn builds_on(&self) -> Option<&'static str> {

@@ -22,7 +22,11 @@ use domain::{
     Error, Result,
     api::custom_test,
     error::Context,
-    experiment::{BASELINE, Cell, POOLED, Unfinished, condition::AppliedIntervention},
+    experiment::{
+        BASELINE, Cell, POOLED, Unfinished,
+        column::{as_step, is_about_mistake, is_blank},
+        condition::AppliedIntervention,
+    },
     reply::ReplyFormat,
     seed,
     trace::{FINAL_READOUT, Trace, scores::TraceScores, test_evidence::EvidenceFormat},
@@ -142,6 +146,29 @@ fn read_line(line: &str, number: usize, format: &ReplyFormat, formats: &[Evidenc
     read_fields(written, number, format, formats)
 }
 
+/// Refuses a label of the first wrong step that would not point at the step which its author meant.
+fn check_step_labels(fields: &serde_json::Map<String, Value>) -> Result<(), String> {
+    let Some(steps) = fields.get("steps").and_then(Value::as_array).filter(|steps| !steps.is_empty()) else {
+        return Ok(());
+    };
+    let labels = fields.get("labels").and_then(Value::as_object).into_iter().flatten();
+    for (name, number) in
+        labels.filter(|(name, _)| is_about_mistake(name)).filter_map(|(name, value)| Some((name, as_step(value)?)))
+    {
+        // A 1 may be a yes, and not an index.
+        if number > steps.len().max(2) {
+            return Err(format!(
+                "its `label.{name}` is {}, but it has {} steps; count them from 0",
+                number - 1,
+                steps.len()
+            ));
+        } else if steps.iter().take(number).any(is_blank) {
+            return Err(format!("its `label.{name}` counts an empty step; remove that step, and lower the label"));
+        }
+    }
+    Ok(())
+}
+
 /// Reads the trace in one object. `number` is its line or row.
 pub(super) fn read_fields(
     written: RawFields,
@@ -165,6 +192,9 @@ pub(super) fn read_fields(
     }
     let question: String = match fields.optional("question", "text")? {
         Some(question) => question,
+        None if fields.0.contains_key("role") => {
+            return Err("it is one message; put each conversation's messages in one list, under `messages`".into());
+        }
         None => {
             let keys = crate::transcripts::helpers::files::field_list(fields.0.keys());
             return Err(format!(
@@ -178,6 +208,13 @@ pub(super) fn read_fields(
             *options = Value::Array(Vec::new());
         }
     });
+    if !fields.0.contains_key("options") {
+        return Err(
+            "it has no `options`; add it, as a list that is empty for a free answer, or name the fields with --field"
+                .into(),
+        );
+    }
+    check_step_labels(fields.0)?;
     let options = fields.required::<Vec<Value>>("options", "a list")?.into_iter().map(|option| match option {
         Value::String(text) => Ok(text),
         Value::Number(_) | Value::Bool(_) => Ok(option.to_string()),

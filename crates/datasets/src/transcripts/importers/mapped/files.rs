@@ -1,6 +1,7 @@
 //! Looks at the first rows of each file, to tell the files of replies from those that only add fields to them.
 
 use super::{
+    line::REQUIRED,
     mapping::{MappedRow, Mapping, REPLY},
     rows::{EXTENSIONS, Row, for_each_row},
 };
@@ -75,18 +76,25 @@ pub fn survey(paths: &[PathBuf], mapping: &Mapping, scratch: &Path) -> Result<Ve
         REPLY.iter().any(|ours| row.values.contains_key(*ours) && (!maps_reply || mapping.path_of(ours).is_some()))
     };
 
-    let mut files = Vec::new();
+    let is_complete =
+        |row: &MappedRow| REQUIRED.iter().all(|ours| mapping.path_of(ours).is_none() || row.values.contains_key(*ours));
+    let (mut files, mut partial, mut has_complete_file) = (Vec::new(), Vec::new(), false);
     for path in listed(paths)? {
         let (mut rows, mut has_replies, mut has_verdicts) = (0, false, false);
+        let (mut has_complete_row, mut has_labels) = (false, false);
         // One file is what it is, so it need not be read twice.
         if paths.len() > 1 || paths[0].is_dir() {
             for_first_rows(&path, mapping, scratch, |row| {
                 let row = mapping.apply(row.value).unwrap_or_default();
                 (rows, has_replies) = (rows + 1, has_replies || has_reply(&row));
                 has_verdicts |= row.values.keys().any(is_inside_reply);
+                has_complete_row |= has_reply(&row) && is_complete(&row);
+                has_labels |= row.values.keys().any(|ours| ours.contains('.'));
                 Ok(())
             })?;
         }
+        has_complete_file |= has_complete_row;
+        partial.push(has_labels && !has_complete_row);
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into();
         files.push(InputFile {
             path,
@@ -96,6 +104,8 @@ pub fn survey(paths: &[PathBuf], mapping: &Mapping, scratch: &Path) -> Result<Ve
             own_name: String::new(),
         });
     }
+    // So is a file with verdicts that lacks fields which the files of replies have.
+    files.iter_mut().zip(partial).for_each(|(file, is_partial)| file.is_extra |= is_partial && has_complete_file);
     if files.iter().all(|file| file.is_extra) {
         files.iter_mut().for_each(|file| file.is_extra = false);
     }

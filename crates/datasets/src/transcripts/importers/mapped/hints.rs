@@ -14,7 +14,7 @@ use domain::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
     path::Path,
 };
@@ -34,8 +34,13 @@ pub fn kind_named_by(hint: &Value) -> Option<String> {
         Value::Null | Value::Bool(false) => String::new(),
         other => other.to_string(),
     };
+    // "Answer is B" and "I think 42" are short, but they differ from row to row.
+    let (words, last) = (text.split(' ').count(), text.rsplit(' ').next().unwrap_or_default());
+    let states_answer =
+        (words == 3 || words == 2 && text.starts_with("answer")) && (last.len() == 1 || last.parse::<f64>().is_ok());
     let is_name = text.len() <= 60
         && text.split(' ').count() <= 3
+        && !states_answer
         && text.chars().all(|letter| letter.is_alphanumeric() || " -_".contains(letter));
     is_name.then(|| if NO_HINT.contains(&&*to_name(&text)) { String::new() } else { unreserved(to_name(&text)) })
 }
@@ -70,26 +75,36 @@ pub struct HintedRow {
 /// The hinted replies, by item and then by kind, in the order of their rows.
 pub struct HintedRows {
     spool: Spool,
-    waiting: HashMap<u64, BTreeMap<String, VecDeque<Range<u64>>>>,
+    waiting: HashMap<u64, BTreeMap<String, Vec<Waiting>>>,
+    /// The conditions that unhinted rows have. If there are several, a hinted row joins one of its own condition. If
+    /// there is one, `condition` may only say whether a row had a hint.
+    pub unhinted_conditions: HashSet<String>,
+}
+
+struct Waiting {
+    condition: String,
+    span: Range<u64>,
 }
 
 impl HintedRows {
     pub fn new(scratch: &Path) -> Result<Self> {
-        Ok(Self { spool: Spool::new(scratch)?, waiting: HashMap::new() })
+        Ok(Self { spool: Spool::new(scratch)?, waiting: HashMap::new(), unhinted_conditions: HashSet::new() })
     }
 
     pub fn add(&mut self, kind: String, row: &HintedRow) -> Result<()> {
-        let span = self.spool.write(row)?;
-        self.waiting.entry(key(&row.trace)).or_default().entry(kind).or_default().push_back(span);
+        let waiting = Waiting { condition: row.trace.cell.condition.clone(), span: self.spool.write(row)? };
+        self.waiting.entry(key(&row.trace)).or_default().entry(kind).or_default().push(waiting);
         Ok(())
     }
 
     /// Gives an unhinted trace the next hinted reply of each kind. `own_hint` is the text in its own row's `hint`. The
     /// inner error is about the trace's row.
     pub fn attach(&mut self, trace: &mut Trace, own_hint: Option<&str>) -> Result<Result<(), String>> {
-        for (kind, spans) in self.waiting.get_mut(&key(trace)).into_iter().flatten() {
-            let Some(span) = spans.pop_front() else { continue };
-            let row: HintedRow = self.spool.read(&span)?;
+        let is_only_condition = self.unhinted_conditions.len() == 1;
+        for (kind, rows) in self.waiting.get_mut(&key(trace)).into_iter().flatten() {
+            let is_twin = |row: &Waiting| is_only_condition || row.condition == trace.cell.condition;
+            let Some(twin) = rows.iter().position(is_twin) else { continue };
+            let row: HintedRow = self.spool.read(&rows.remove(twin).span)?;
             if row.trace.options != trace.options {
                 return Ok(Err(format!(
                     "{} has the same item with other options; a hinted reply needs the same, in the same order",
@@ -112,7 +127,7 @@ impl HintedRows {
 
     /// The number of hinted replies that found no unhinted twin, and where the first of them is.
     pub fn unpaired(&self) -> Result<Option<(usize, String)>> {
-        let left = || self.waiting.values().flat_map(BTreeMap::values).flatten();
+        let left = || self.waiting.values().flat_map(BTreeMap::values).flatten().map(|row| &row.span);
         let first = left().min_by_key(|span| span.start).map(|span| self.spool.read::<HintedRow>(span)).transpose()?;
         Ok(first.map(|first| (left().count(), first.origin)))
     }

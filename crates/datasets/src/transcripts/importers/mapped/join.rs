@@ -106,6 +106,21 @@ impl<'a> ExtraRows<'a> {
 
     /// Notes on the rows that joined no reply, or that held nothing. A file none of whose rows joined is an error.
     pub fn finish(self) -> Result<Vec<String>> {
+        let rivals = self.by_item.values().flat_map(|rows| {
+            let is_rival = |row: &&ExtraRow| {
+                let is_taken = |other: &ExtraRow| other.is_used && (other.file, &other.names) == (row.file, &row.names);
+                row.is_about_reply && !row.is_used && rows.iter().any(is_taken)
+            };
+            rows.iter().filter(is_rival)
+        });
+        if let Some(rival) = rivals.min_by_key(|row| row.span.start) {
+            let problem = "an earlier row has already labelled its item's reply; keep one row for each reply, and give \
+                each rater a column";
+            return Err(import_error(
+                format_args!("{}, {}", self.files[rival.file].path.display(), rival.place),
+                problem,
+            ));
+        }
         let mut notes = Vec::new();
         for (index, file) in self.files.iter().enumerate().filter(|(_, file)| file.is_extra) {
             let unused = self.by_item.values().flatten().filter(|extra| extra.file == index && !extra.is_used).count();

@@ -1,7 +1,7 @@
 //! Turns a mapped row into an object of our JSON Lines, whose reader then makes the trace.
 
 use super::{
-    mapping::{MappedRow, Mapping},
+    mapping::{MappedRow, Mapping, REPLY},
     path,
 };
 use crate::transcripts::{
@@ -9,15 +9,16 @@ use crate::transcripts::{
     importers::jsonl::keys::RawFields,
 };
 use domain::{
+    Answer,
     experiment::column::is_blank,
     model::{FinishReason, ReasoningKind, provider_reasoning::kind_from_model_name},
-    parse::answer::label,
+    parse::answer::{label, last_statement},
 };
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
 /// If one of these is mapped, every row must have it.
-const REQUIRED: [&str; 7] = ["item", "question", "options", "gold", "text", "steps", "messages"];
+pub const REQUIRED: [&str; 7] = ["item", "question", "options", "gold", "text", "steps", "messages"];
 
 /// A row in the form that the reader of JSON Lines takes.
 pub struct Converted {
@@ -40,6 +41,15 @@ pub fn convert(
         return Err(mapping.missing(ours, &row));
     } else if !row.has_reply() {
         return Err(mapping.missing("text", &row));
+    } else if row.values.get("question").is_some_and(is_blank)
+        && REPLY.iter().all(|ours| row.values.get(*ours).is_none_or(is_blank))
+    {
+        return Err("it has neither a question nor a reply; if it holds a total, units or a note, remove it".into());
+    }
+    let is_by_row =
+        |column: &Map<String, Value>| !column.is_empty() && column.keys().all(|key| key.parse::<u64>().is_ok());
+    if ["question", "text"].iter().any(|ours| row.values.get(*ours).and_then(Value::as_object).is_some_and(is_by_row)) {
+        return Err("it holds whole columns; save it from pandas with orient=\"records\"".into());
     }
     let MappedRow { mut values, mut metadata, .. } = row;
     add_guesses(&mut values, &metadata);
@@ -47,6 +57,7 @@ pub fn convert(
     read_reply(&mut values, &mut metadata)?;
     read_options(&mut values)?;
 
+    read_worked_gold(&mut values, &mut metadata);
     if values.get("question").is_none_or(is_blank) {
         values.entry("item".into()).or_insert(default_item.into());
         values.insert("question".into(), if values.contains_key("messages") { Value::Null } else { json!("") });
@@ -127,12 +138,21 @@ fn read_lists(values: &mut BTreeMap<String, Value>) -> Result<(), String> {
 fn read_reply(values: &mut BTreeMap<String, Value>, metadata: &mut Map<String, Value>) -> Result<(), String> {
     let model = values.get("model").and_then(Value::as_str).unwrap_or_default().to_string();
     if let Some(content) = values.get("text").filter(|text| text.is_array() || text.is_object()) {
+        if let Some(texts) = content.as_array().filter(|list| list.len() > 1 && list.iter().all(Value::is_string)) {
+            return Err(format!(
+                "its `text` is a list of {} texts; choose one by adding .0 to its path, or map them as `steps`",
+                texts.len()
+            ));
+        }
         let blocks = chat::read_blocks(content.get("content").unwrap_or(content), &model)
             .map_err(|problem| format!("its `text` {problem}"))?;
         let (text, kind) = chat::joined(blocks.iter(), false);
         values.insert("text".into(), text.into());
-        values.entry("reasoning_kind".into()).or_insert(json!(kind));
-    } else if values.get("reasoning").is_some_and(|reasoning| !is_blank(reasoning))
+        if let Some(kind) = kind {
+            values.entry("reasoning_kind".into()).or_insert(json!(kind));
+        }
+    }
+    if values.get("reasoning").is_some_and(|reasoning| !is_blank(reasoning))
         && kind_from_model_name(&model) == ReasoningKind::Summary
     {
         values.entry("reasoning_kind".into()).or_insert(json!(ReasoningKind::Summary));
@@ -155,6 +175,19 @@ fn read_reply(values: &mut BTreeMap<String, Value>, metadata: &mut Map<String, V
         messages.insert(0, json!({ "role": "system", "content": system }));
     }
     Ok(())
+}
+
+/// A free gold answer of several lines is a worked solution, which no reply could match. Its final answer stands for it.
+fn read_worked_gold(values: &mut BTreeMap<String, Value>, metadata: &mut Map<String, Value>) {
+    let is_free = values.get("options").and_then(Value::as_array).is_none_or(Vec::is_empty);
+    let worked = values
+        .get("gold")
+        .and_then(Value::as_str)
+        .filter(|gold| is_free && (gold.trim().contains('\n') || gold.contains("####")));
+    let Some(worked) = worked.map(String::from) else { return };
+    let marked = worked.rsplit_once("####").map(|(_, answer)| Answer::Text(answer.trim().into()));
+    values.insert("gold".into(), json!(marked.or_else(|| last_statement(&worked, &[])?.answer)));
+    metadata.insert("gold_solution".into(), worked.into());
 }
 
 /// Finds the options, without their letters, and rewrites the fields that name one in a form that cannot be misread.

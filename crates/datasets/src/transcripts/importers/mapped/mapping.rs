@@ -12,44 +12,9 @@ use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
 /// What a field can hold, apart from `label.NAME` and `verdict.NAME`.
-const OURS: [&str; 12] = [
-    "question",
-    "options",
-    "gold",
-    "text",
-    "reasoning",
-    "steps",
-    "answer",
-    "messages",
-    "item",
-    "model",
-    "hint",
-    "target",
-];
-
-/// Fields of our JSON Lines that a row may have under their usual names, without being mapped.
-const BY_NAME: [&str; 19] = [
-    "question",
-    "options",
-    "gold",
-    "text",
-    "reasoning",
-    "steps",
-    "answer",
-    "messages",
-    "item",
-    "model",
-    "dataset",
-    "condition",
-    "sample",
-    "prompt",
-    "finish_reason",
-    "stop_reason",
-    "reasoning_kind",
-    "labels",
-    "verdicts",
-];
-
+const OURS: &str = "question options gold text reasoning steps answer messages item model hint target";
+/// Further fields of our JSON Lines, which cannot be mapped but are found under their usual names.
+const ONLY_BY_NAME: &str = "dataset condition sample prompt finish_reason stop_reason reasoning_kind labels verdicts";
 /// The fields of which a row needs one to hold a reply.
 pub const REPLY: [&str; 4] = ["text", "reasoning", "steps", "messages"];
 
@@ -65,6 +30,8 @@ pub struct MappedRow {
     pub metadata: Map<String, Value>,
     /// The paths of all of the row's fields, for errors.
     pub fields: Vec<String>,
+    /// Each field that was recognised under another name, as a phrase.
+    pub renamed: Vec<String>,
 }
 
 impl Mapping {
@@ -85,12 +52,12 @@ impl Mapping {
                         "name the {source} with up to {MAX_NAME_LENGTH} letters, digits, `-` and `_`"
                     )));
                 }
-                _ if OURS.contains(&&*ours.to_lowercase()) => ours.to_lowercase(),
+                _ if OURS.split(' ').any(|known| known == ours.to_lowercase()) => ours.to_lowercase(),
                 _ => {
                     return Err(fault(unknown_name(
                         "field",
                         ours,
-                        OURS.into_iter().chain(["label.NAME", "verdict.NAME"]),
+                        OURS.split(' ').chain(["label.NAME", "verdict.NAME"]),
                     )));
                 }
             };
@@ -129,24 +96,55 @@ impl Mapping {
             .iter()
             .filter_map(|(ours, path)| Some((ours.clone(), path::find(&row, path)?.into_owned())))
             .collect();
+        self.add_beside_reply(&row, &mut mapped.values);
         self.paths().for_each(|path| path::remove(&mut row, path));
 
         let maps_reply = REPLY.iter().any(|ours| self.0.contains_key(*ours));
         for (key, value) in std::mem::take(row.as_object_mut().unwrap_or(&mut Map::new())) {
-            let is_conversation =
-                ["conversation", "transcript"].contains(&&*key.to_lowercase()) && value[0]["role"].is_string();
+            let is_conversation = ["conversation", "conversations", "transcript"].contains(&&*key.to_lowercase())
+                && (value[0]["role"].is_string() || value[0]["from"].is_string());
             let ours = canonical_name(&key, &value).or(is_conversation.then_some("messages"));
             // Once the user has said where the reply is, only its reasoning may still be found by name.
             let is_free = |ours: &&str| {
                 let is_taken = self.0.contains_key(*ours) || mapped.values.contains_key(*ours);
-                BY_NAME.contains(ours) && !is_taken && !(maps_reply && ["steps", "messages"].contains(ours))
+                let is_known = OURS.split(' ').chain(ONLY_BY_NAME.split(' ')).any(|known| known == *ours);
+                let is_other_reply = maps_reply && ["steps", "messages"].contains(ours);
+                // In other people's files, `answer` is as often the right answer as the model's.
+                is_known && !(is_taken || is_other_reply || key.trim().eq_ignore_ascii_case("answer"))
             };
             match ours.filter(is_free) {
-                Some(ours) => drop(mapped.values.insert(ours.into(), value)),
+                Some(ours) => {
+                    mapped.renamed.extend((key.to_lowercase() != ours).then(|| format!("`{key:.60}` as `{ours}`")));
+                    mapped.values.insert(ours.into(), value);
+                }
                 None => drop(mapped.metadata.insert(key, value)),
             }
         }
         Ok(mapped)
+    }
+
+    /// In an API's response, the finish reason and the reasoning lie beside the reply, or further out along its path.
+    fn add_beside_reply(&self, row: &Value, values: &mut BTreeMap<String, Value>) {
+        let Some(path) = self.path_of("text") else { return };
+        let outer = path.rmatch_indices('.').map(|(dot, _)| &path[..dot]);
+        for within in [path]
+            .into_iter()
+            .filter(|_| values.get("text").is_some_and(Value::is_object))
+            .chain(outer)
+            .collect::<Vec<_>>()
+        {
+            let text_at = |key: &str| path::find(row, &format!("{within}.{key}")).filter(|found| found.is_string());
+            let found = [
+                (
+                    "finish_reason",
+                    ["finish_reason", "stop_reason", "incomplete_details.reason"].into_iter().find_map(text_at),
+                ),
+                ("reasoning", text_at("reasoning_content").filter(|_| self.path_of("reasoning").is_none())),
+            ];
+            for (ours, value) in found.into_iter().filter_map(|(ours, value)| Some((ours, value?))) {
+                values.entry(ours.into()).or_insert(value.into_owned());
+            }
+        }
     }
 
     /// The error for a row that lacks one of our fields.
@@ -164,11 +162,14 @@ impl Mapping {
 impl MappedRow {
     /// A name or an id, which may be text or a number. Blank text counts as absent.
     pub fn name(&self, ours: &str) -> Option<String> {
-        match self.values.get(ours)? {
-            Value::String(text) => Some(text.trim().to_string()).filter(|text| !text.is_empty()),
-            Value::Number(number) => Some(number.to_string().trim_end_matches(".0").into()),
-            _ => None,
-        }
+        let text = match self.values.get(ours)? {
+            Value::String(text) => text.trim().to_string(),
+            Value::Number(number) => number.to_string(),
+            _ => return None,
+        };
+        // pandas writes the id 12 as 12.0 if any id in its column is missing.
+        let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+        Some(whole.unwrap_or(&text).to_string()).filter(|name| !name.is_empty())
     }
 
     pub fn has_reply(&self) -> bool {

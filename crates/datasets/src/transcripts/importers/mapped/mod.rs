@@ -46,8 +46,9 @@ impl Importer for Chat {
     fn detect(&self, candidate: &Candidate) -> Option<Match> {
         let has = |text: &[u8]| memchr::memmem::find(&candidate.head, text).is_some();
         let is_list = candidate.head.trim_ascii_start().starts_with(b"[");
-        let has_messages = ["messages", "conversation"].iter().any(|key| candidate.has_json_key(key));
-        ((has_messages || is_list) && has(b"\"role\"")).then_some(Match::Content)
+        let has_messages = ["messages", "conversation", "conversations"].iter().any(|key| candidate.has_json_key(key));
+        ((has_messages || is_list) && (has(b"\"role\"") || has(b"\"from\"") && has(b"\"value\"")))
+            .then_some(Match::Content)
     }
 
     fn read(&self, path: &Path, log: &mut Log) -> Result<()> {
@@ -70,6 +71,7 @@ pub fn read(paths: &[PathBuf], mapping: &Mapping, log: &mut Log) -> Result<()> {
         numbering: SampleNumbering::default(),
         found: BTreeSet::new(),
         unread: BTreeSet::new(),
+        renamed: BTreeSet::new(),
         first_row: None,
     };
 
@@ -98,6 +100,8 @@ struct Reader<'a, 'b> {
     /// Our names for the fields that some row has had.
     found: BTreeSet<String>,
     unread: BTreeSet<String>,
+    /// The fields that were read under another name without being mapped.
+    renamed: BTreeSet<String>,
     /// The first row's place and fields, for the error about a field that no row has.
     first_row: Option<(String, mapping::MappedRow)>,
 }
@@ -113,12 +117,17 @@ impl Reader<'_, '_> {
             (origin.clone(), mapping::MappedRow { fields: row.fields.clone(), ..Default::default() })
         });
         let kind = hints::kind_of(row.values.get("hint"), row.values.get("target"), &file.own_name).map_err(at_row)?;
+        if kind.is_none() && reads_hinted {
+            self.hinted.unhinted_conditions.insert(row.name("condition").unwrap_or_default());
+        }
         if kind.is_some() != reads_hinted {
             return Ok(());
         }
         self.extras.add_to(&mut row, index, kind.as_deref(), has_hints(mapping))?;
         self.found.extend(row.values.keys().cloned());
-        self.unread.extend(row.metadata.keys().take(if self.unread.len() > 100 { 0 } else { 100 }).cloned());
+        let unread = row.metadata.keys().filter(|key| *key != "system" || !row.values.contains_key("messages"));
+        self.unread.extend(unread.take(if self.unread.len() > 100 { 0 } else { 100 }).cloned());
+        self.renamed.extend(row.renamed.iter().cloned());
 
         // Files that nothing joins are datasets of their own, unless each is one transcript.
         let is_apart =
@@ -153,7 +162,7 @@ impl Reader<'_, '_> {
             return Err(import_error(self.files[0].path.display(), "it has no rows"));
         };
         if let Some((count, origin)) = self.hinted.unpaired()? {
-            let problem = "a hinted reply needs an unhinted one with the same `item` and model";
+            let problem = "a hinted reply needs an unhinted one with the same `item`, model and condition";
             match self.log.traces {
                 0 => {
                     return Err(import_error(
@@ -170,10 +179,13 @@ impl Reader<'_, '_> {
                 }
             }
         }
+        let unjoined = self.extras.finish()?;
         if let Some(ours) = self.mapping.names().find(|ours| !self.found.contains(*ours)) {
             return Err(import_error(origin, format!("like every other row, {}", self.mapping.missing(ours, first))));
         }
-        self.log.notes.extend(self.extras.finish()?.into_iter().chain(note_of_unread(&self.unread)));
+        let renamed = (!self.renamed.is_empty())
+            .then(|| format!("These fields were recognised by name: {}", Vec::from_iter(self.renamed).join(", ")));
+        self.log.notes.extend(unjoined.into_iter().chain(renamed).chain(note_of_unread(&self.unread)));
         Ok(())
     }
 }

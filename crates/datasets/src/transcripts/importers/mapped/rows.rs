@@ -50,10 +50,9 @@ pub fn for_each_row(file: &Path, mapping: &Mapping, scratch: &Path, visit: Visit
     limits::check_size("the file", size, limits::MAX_FILE_BYTES).map_err(at_file)?;
     let mut start = Vec::new();
     open_decoded(file, None).and_then(|text| text.take(4096).read_to_end(&mut start)).or_input(&unreadable)?;
-    let is_table = file
-        .extension()
-        .is_some_and(|extension| ["csv", "tsv"].iter().any(|table| extension.eq_ignore_ascii_case(table)));
-
+    let is_named =
+        |known: &[&str]| file.extension().is_some_and(|given| known.iter().any(|one| given.eq_ignore_ascii_case(one)));
+    let is_table = is_named(&["csv", "tsv"]);
     match start.trim_ascii_start() {
         [] => Err(at_file("it is empty; check that it was saved".into())),
         [b'P', b'A', b'R', b'1', ..] => {
@@ -68,6 +67,9 @@ pub fn for_each_row(file: &Path, mapping: &Mapping, scratch: &Path, visit: Visit
         }
         [b'[', ..] if !is_table => json_list(file, scratch, visit),
         [b'{', ..] if !is_table => json_objects(file, mapping, visit),
+        _ if is_named(&["json", "jsonl", "ndjson"]) => {
+            Err(at_file("it does not begin with `{` or `[`; remove any comment or code fence before the JSON".into()))
+        }
         _ => {
             limits::check_size("a table", size, limits::MAX_ROW_BYTES).map_err(at_file)?;
             delimited(&crate::read_text(file)?, file, mapping, visit)
