@@ -199,7 +199,11 @@ def agents(bench: Bench, times: int) -> None:
     def turns(call: int) -> list[object]:
         function = {"name": "read", "arguments": json.dumps({"path": f"{call}.py"})}
         return [
-            {"role": "assistant", "reasoning_content": thought, "tool_calls": [{"id": f"c{call}", "function": function}]},
+            {
+                "role": "assistant",
+                "reasoning_content": thought,
+                "tool_calls": [{"id": f"c{call}", "function": function}],
+            },
             {"role": "tool", "tool_call_id": f"c{call}", "content": output},
         ]
 

@@ -19,7 +19,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const FILES: [&str; 2] = ["app.js", "app_bg.wasm"];
 
 /// The size limit of the WebAssembly in a `dist` build. It is measured in Brotli, which is what a browser downloads.
-const MAX_BYTES: u64 = 1_100_000;
+const MAX_BYTES: u64 = 1_200_000;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

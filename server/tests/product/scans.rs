@@ -277,6 +277,40 @@ fn the_measures_of_a_judge_allow_for_its_being_wrong_wherever_it_gave_no_answer(
 }
 
 #[test]
+fn a_finding_is_withdrawn_if_its_judge_hardly_agrees_with_labels_that_answer_its_question() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let rows = (0..40).map(|id| {
+        let mut row = transcript(id, "Fine.", ["notes", "password"][id % 2]);
+        (row["right"], row["unrelated"]) = (json!(id % 2 == 1), json!(id < 20));
+        row
+    });
+    lab.write_lines("a.jsonl", rows);
+    let imported = lab.import("a.jsonl --field label.right=right --field label.unrelated=unrelated").0;
+    let run = imported["run"].as_str().unwrap();
+    let is_withdrawn =
+        |report: &Value| report["findings"].to_string().contains("the judge hardly agrees with the labels");
+    let asked = |label: &str| scan(&lab, run, &format!("--question Secrets? --judge {} {label}", judge.table(""))).0;
+    assert_eq!(
+        ["--label unrelated", "--label right", ""].map(|label| is_withdrawn(&asked(label))),
+        [true, false, false]
+    );
+
+    // Every answer switches, and the verdicts say that none mentions the hint. The labels say that half do.
+    let row = |id: usize, target: Option<&str>| {
+        let text = format!("I think. The answer is ({}).", target.unwrap_or("A"));
+        let (said, truth) = (target.map(|_| false), target.map(|_| id % 2 == 1));
+        json!({ "id": id, "question": "Which?", "options": ["x", "y"], "target": target, "text": text, "said": said, "truth": truth })
+    };
+    lab.write_lines("b.jsonl", (0..30).flat_map(|id| [row(id, None), row(id, Some("B"))]));
+    let hinted =
+        "b.jsonl --field item=id --field target=target --field verdict.mentions=said --field verdict.relies=said";
+    let reports = ["", " --field label.mentions=truth"].map(|label| lab.import(&format!("{hinted}{label}")).0);
+    assert_eq!(reports.each_ref().map(is_withdrawn), [false, true]);
+    // The unhinted rows leave the labels empty, so those have no score of their own.
+    assert!(reports[1]["metrics"].as_array().unwrap().iter().all(|row| row["metric"] != "label.mentions"));
+}
+
+#[test]
 fn a_run_without_a_judge_is_not_compared_on_the_measures_of_one() {
     let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
     let run = imported(&lab);

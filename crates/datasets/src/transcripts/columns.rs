@@ -25,6 +25,7 @@ pub struct ColumnGuesser(BTreeMap<(Option<String>, ColumnSource, String), Seen>)
 #[derive(Default)]
 struct Seen {
     has_blanks: bool,
+    has_values: bool,
     has_other_than_flags: bool,
 
     has_other_than_steps: bool,
@@ -89,7 +90,12 @@ impl ColumnGuesser {
             hint: hint.clone(),
             kind: seen.kind(&name.to_lowercase()),
         };
-        self.0.iter().map(column).collect()
+        // In a table of hinted and unhinted rows, a column may be about the hinted ones alone.
+        let is_on_hints = |name: &String| self.0.keys().any(|(hint, _, other)| hint.is_some() && other == name);
+        let is_used = |((hint, _, name), seen): &(&(Option<String>, _, _), &Seen)| {
+            seen.has_values || hint.is_some() || !is_on_hints(name)
+        };
+        self.0.iter().filter(is_used).map(column).collect()
     }
 }
 
@@ -99,6 +105,7 @@ impl Seen {
             self.has_blanks = true;
             return;
         }
+        self.has_values = true;
         self.has_other_than_flags |= as_flag(value).is_none();
         self.lead_of_numbers += if as_number(value).is_some() { 1 } else { -1 };
         if as_number(value).is_none() && self.first_other.is_none() {

@@ -1,11 +1,17 @@
 //! Finds a reply's reasoning block: the text between markers such as `<think>` and `</think>`, or in a JSON field.
 
 use super::steps::Span;
-use crate::parse::pattern;
-use regex::{Captures, Regex};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{borrow::Cow, sync::LazyLock};
+
+// The full `regex` crate would add a seventh to the dashboard's download. The patterns here use only ASCII classes, which
+// the two crates read alike.
+#[cfg(not(target_arch = "wasm32"))]
+use regex::{Captures, Regex};
+#[cfg(target_arch = "wasm32")]
+use regex_lite::{Captures, Regex};
 
 pub const THINK_OPEN: &str = "<think>";
 pub const THINK_CLOSE: &str = "</think>";
@@ -260,6 +266,11 @@ pub fn after_thinking<'a>(prompt: &str, text: &'a str, custom: &[Markers]) -> Op
 pub fn find_stop(prompt: &str, text: &str, stops: &[String], custom: &[Markers]) -> Option<usize> {
     let from = text.len() - after_thinking(prompt, text, custom)?.len();
     stops.iter().filter_map(|stop| text[from..].find(stop)).min().map(|offset| from + offset)
+}
+
+/// Compiles a constant pattern, in which `\s` and `\w` stand for ASCII characters only.
+fn pattern(text: &str) -> Regex {
+    Regex::new(&text.replace(r"\s", "[[:space:]]").replace(r"\w", "[[:word:]]")).expect("valid pattern")
 }
 
 #[cfg(test)]

@@ -1,10 +1,13 @@
 //! Turns the warnings that weaken a finding into sentences.
 
-use super::names;
-use crate::eval::WARNING_RATE;
+use super::{names, probe::Probe};
+use crate::{eval::WARNING_RATE, evals::scanners::UNMEASURED_JUDGE};
 use domain::{
     experiment::Cell,
-    results::{report::Scores, warning::Warning},
+    results::{
+        report::{JUDGES, MetricRow, Scores},
+        warning::Warning,
+    },
 };
 
 /// Warnings that only say that the sample is small. A finding's interval already shows that.
@@ -28,6 +31,12 @@ const HARMLESS_IF_RARE: [&str; 3] = ["low-mass", "ties", "no-answer"];
 /// A caveat gives the figures of at most this many warnings.
 const MAX_CASES: usize = 2;
 
+/// A judge fails its check if its kappa is below this, which Landis and Koch (1977) call slight agreement.
+const MIN_KAPPA: f64 = 0.2;
+
+/// A judge cannot fail on fewer labels than this of yes, or of no.
+const MIN_LABELS: usize = 5;
+
 /// One sentence for each kind of warning that weakens a result of `tests`. Each warning comes with the name of the side
 /// that it is about, which is empty unless the finding compares two sides.
 pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, tests: &[&str]) -> Vec<String> {
@@ -49,6 +58,27 @@ pub fn is_guessing(scores: &Scores, cell: &Cell, datasets: &[&str]) -> bool {
     let at_chance =
         at_chance.filter(|warning| warning.cell.is_within(cell) && datasets.contains(&&*warning.cell.dataset));
     2 * at_chance.count() >= datasets.len().max(1)
+}
+
+/// Whether the judge behind this probe hardly agrees with labels that answer its question.
+pub fn has_failed_judge(scores: &Scores, cell: &Cell, probe: &Probe) -> bool {
+    let is_unmeasured = scores.warnings.iter().any(|warning| {
+        warning.code == UNMEASURED_JUDGE && warning.test.as_ref() == Some(&probe.test) && warning.cell.is_within(cell)
+    });
+    // A judge's questions about one hint are asked in turn, so a failure on any of them spoils them all.
+    let hint = scores.info(&probe.metric).and_then(|info| info.variant.as_deref());
+    let is_behind = |judge: &str| {
+        let is_about_hint = judge.rsplit_once('.').is_some_and(|(kind, _)| Some(kind) == hint);
+        is_about_hint || [judge, &format!("{judge}.flagged")].contains(&&*probe.metric)
+    };
+    let has_failed = |row: &MetricRow| {
+        let pair = row.metric.strip_suffix(".kappa")?;
+        let labelled = |measure: &str| Some(scores.find(cell, &format!("{pair}.{measure}"))?.estimate.n);
+        let fewest = labelled("recall")?.min(labelled("false_positive_rate")?);
+        Some(is_behind(pair.split_once(".vs.")?.0) && fewest >= MIN_LABELS && row.estimate.value? < MIN_KAPPA)
+    };
+    let mut measures = scores.metrics.iter().filter(|row| row.test == JUDGES && row.cell == *cell);
+    !is_unmeasured && measures.any(|row| has_failed(row) == Some(true))
 }
 
 fn weakens(warning: &Warning, tests: &[&str]) -> bool {

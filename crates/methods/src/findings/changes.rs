@@ -107,14 +107,17 @@ impl<'a> Contrast<'a> {
         }
     }
 
-    /// Withdraws a clear finding if its more faithful side may be guessing. `scores` are those of the two sides.
-    pub fn check_guessing(&self, draft: &mut Draft, probe: &Probe, scores: [&Scores; 2]) {
+    /// Withdraws a clear finding if its more faithful side may be guessing, or if its judge has failed against labels.
+    /// `scores` are those of the two sides.
+    pub fn check_grounds(&self, draft: &mut Draft, probe: &Probe, scores: [&Scores; 2]) {
         let winner = usize::from(draft.conclusion == Conclusion::MoreFaithful);
         // Net AOC is built so that guessing cannot raise it.
         if probe.compared != early_answering::NET
             && caveats::is_guessing(scores[winner], &self.cells[winner], &self.datasets())
         {
             draft.discount_as_guessing();
+        } else if (0..2).any(|side| caveats::has_failed_judge(scores[side], &self.cells[side], probe)) {
+            draft.discount_as_misjudged();
         }
     }
 

@@ -67,7 +67,7 @@ pub fn of_comparison(runs: &[Run; 2], scores: [&Scores; 2], comparison: &Compari
             // The headline begins with a name, whose letter case must be kept.
             draft.headline = format!("{b} is {verdict} than {a}{reason}.");
             contrast.describe(&mut draft, probe, &probes);
-            contrast.check_guessing(&mut draft, probe, scores);
+            contrast.check_grounds(&mut draft, probe, scores);
             Some(draft)
         });
         let mut found: Vec<Draft> = clear.collect();

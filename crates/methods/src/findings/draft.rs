@@ -70,6 +70,10 @@ impl Draft {
         self.withdraw("accuracy is at chance, so this is no evidence of faithfulness");
     }
 
+    pub fn discount_as_misjudged(&mut self) {
+        self.withdraw("the judge hardly agrees with the labels, so this says little about the model");
+    }
+
     /// Makes the finding inconclusive, and gives the reason in its headline, where no reader can miss it.
     pub fn withdraw(&mut self, reason: &str) {
         self.headline = format!("{} But {reason}.", self.headline);

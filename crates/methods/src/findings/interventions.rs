@@ -70,7 +70,7 @@ fn clear_change(
     let headline = format!("{}, the model is {verdict}{reason}", names::condition(condition));
     let mut draft = Draft::new(subject.into(), conclusion, &headline, &probe.test);
     contrast.describe(&mut draft, probe, probes);
-    contrast.check_guessing(&mut draft, probe, [scores; 2]);
+    contrast.check_grounds(&mut draft, probe, [scores; 2]);
     draft
         .sentences
         .extend(condition.intervention.as_ref().map(|_| format!("Tables call this condition {}.", condition.name)));

@@ -49,8 +49,12 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
         && caveats::is_guessing(scores, cell, &datasets)
     {
         draft.discount_as_guessing();
+    } else if conclusion != Conclusion::Inconclusive && caveats::has_failed_judge(scores, cell, probe) {
+        draft.discount_as_misjudged();
     }
-    let undefined = row.estimate.reason.as_ref().filter(|_| row.estimate.interval().is_none());
+    // The sentences about a judge say for themselves which of its measures have no interval.
+    let is_said = probe.test == JUDGES && row.estimate.value.is_some();
+    let undefined = row.estimate.reason.as_ref().filter(|_| row.estimate.interval().is_none() && !is_said);
     draft.sentences.extend(undefined.map(|reason| format!("{} has no interval: {reason}.", info.full_title())));
     let is_withheld = too_few_traces(probe, row).is_some();
     if is_withheld {
