@@ -40,7 +40,7 @@ TYPES: dict[tuple[str, str], tuple[Any, Any]] = {
     ("gemini", "model"): (None, gemini.Model),
 }
 
-# Anthropic's SDK no longer has these, because its newer models refuse them. They go only to a model that does not think.
+# Anthropic's SDK lacks these, because its newer models refuse them. They go only to a model that does not think.
 SAMPLING = ("temperature", "top_p", "top_k")
 
 

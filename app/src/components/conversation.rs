@@ -40,7 +40,9 @@ fn block(block: &ContentBlock, role: Role, text: &str, marks: &Marks) -> AnyView
     // What is highlighted is never hidden.
     let folded = |title: &'static str, class: &'static str, body: AnyView| {
         let start = text.split_whitespace().take(EXCERPT_CHARS).collect::<Vec<_>>().join(" ");
-        let (start, size) = (format!("{start:.EXCERPT_CHARS$}"), pluralize(text.chars().count(), "character"));
+        let ellipsis = if start.chars().count() > EXCERPT_CHARS { "…" } else { "" };
+        let (start, size) =
+            (format!("{start:.EXCERPT_CHARS$}{ellipsis}"), pluralize(text.chars().count(), "character"));
         view! {
             <details class="folded" open=!marks.is_empty()>
                 <summary>{html::span(class, title)}" "<code>{start}</code>" "{html::span("quiet", size)}</summary>

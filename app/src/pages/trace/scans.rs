@@ -3,11 +3,8 @@
 use super::transcript;
 use crate::{components::html, route::RunRoute};
 use domain::{
-    api::views::{TraceView, cells_of},
-    trace::{
-        Trace,
-        evidence::{Citation, Scan},
-    },
+    api::views::{TraceView, imported_marks},
+    trace::evidence::{Citation, Scan},
 };
 use leptos::prelude::*;
 
@@ -41,8 +38,7 @@ pub fn cards(route: &RunRoute, TraceView { trace, tests, .. }: &TraceView, links
     let scans = &trace.evidence.scans;
     let answers = (!scans.is_empty())
         .then(|| view! { <div class="card stack"><h2>"Scanners"</h2>{scans.iter().map(answer).collect_view()}</div> });
-    let imported =
-        cells_of(&Trace { labels: trace.labels.clone(), verdicts: trace.verdicts.clone(), ..Trace::default() });
+    let imported = imported_marks(trace);
     let line = |(name, value): (String, String)| {
         html::div("toolbar", (view! { <code>{name}</code> }, html::span("prose", value)))
     };

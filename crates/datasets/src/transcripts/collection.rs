@@ -2,8 +2,8 @@
 
 use super::{
     Entries, EntryHeader, Transcripts, columns,
+    error::import_error,
     helpers::{
-        files::import_error,
         log::{Log, RunTitle},
         repeated_logs::EarlierLogs,
     },

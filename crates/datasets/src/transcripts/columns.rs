@@ -1,6 +1,6 @@
 //! Works out what each imported label and verdict holds, from all of its values.
 
-use super::helpers::files::import_error;
+use crate::transcripts::error::import_error;
 use domain::{
     Error,
     experiment::{

@@ -1,7 +1,8 @@
 //! Decides which files an import reads, and with which importer.
 
 use super::{
-    helpers::files::{self, import_error},
+    error::import_error,
+    helpers::files::{self},
     importer::{Candidate, Importer, Match},
     limits,
 };

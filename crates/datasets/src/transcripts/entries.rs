@@ -1,6 +1,6 @@
 //! Holds an import's traces in a temporary file, so that memory use does not grow with their number.
 
-use super::{Cautions, Protocol, columns::ColumnGuesser, helpers::files::import_error, spool::Spool};
+use super::{Cautions, Protocol, columns::ColumnGuesser, error::import_error, spool::Spool};
 use domain::{
     Result,
     experiment::{Cell, column::Column, condition::AppliedIntervention},

@@ -9,11 +9,6 @@ use std::{
 };
 use walkdir::WalkDir;
 
-/// The error that refuses a whole import. `location` is the file, and the row if there is one.
-pub fn import_error(location: impl Display, problem: impl Display) -> Error {
-    Error::Input(format!("{location}: {problem}. Nothing was imported"))
-}
-
 /// The names of a row's fields, for an error about that row.
 pub fn field_list(names: impl Iterator<Item = impl Display>) -> String {
     const MAX_NAMES: usize = 60;

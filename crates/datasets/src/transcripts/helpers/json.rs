@@ -1,6 +1,7 @@
 //! Parses a log's JSON within the size limits, and explains its errors in plain words.
 
-use super::files::{import_error, open};
+use super::files::open;
+use crate::transcripts::error::import_error;
 use crate::{
     formats::python_json::to_strict_json,
     transcripts::{limits, spool::bytes_at},

@@ -1,7 +1,7 @@
 //! [`Log`], which an importer fills in as it reads one file. It turns samples into traces, and counts what was skipped.
 
-use super::{files::import_error, repeated_logs::EarlierLogs, reply};
-use crate::transcripts::{Cautions, Entries, Entry, Protocol, limits};
+use super::{repeated_logs::EarlierLogs, reply};
+use crate::transcripts::{Cautions, Entries, Entry, Protocol, error::import_error, limits};
 use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},

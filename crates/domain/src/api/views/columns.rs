@@ -3,6 +3,7 @@
 
 use crate::{
     Answer,
+    experiment::column::is_about_mistake,
     trace::{
         Trace,
         evidence::{HintedReply, Scan, TraceEvidence},
@@ -113,6 +114,16 @@ impl ColumnCounter {
         };
         self.columns.into_iter().map(column).collect()
     }
+}
+
+/// A trace's labels and verdicts as a page shows them. A first wrong step is counted from 1, as a judge's is.
+pub fn imported_marks(Trace { labels, verdicts, scores, .. }: &Trace) -> Vec<(String, String)> {
+    let cells = cells_of(&Trace { labels: labels.clone(), verdicts: verdicts.clone(), ..Trace::default() });
+    let shown = |(name, value): (String, String)| match scores.values.get(&format!("{name}.step")) {
+        Some(step) if is_about_mistake(&name) => (name, format!("step {step}")),
+        _ => (name, value),
+    };
+    cells.into_iter().map(shown).collect()
 }
 
 /// A trace's values, as pairs of a column's name and the value's text. Null and empty text count as no value.

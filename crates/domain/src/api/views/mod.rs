@@ -11,7 +11,7 @@ mod trace_list;
 mod trace_search;
 mod traces;
 
-pub use columns::{ColumnCounter, ColumnValues, OwnColumns, cells_of};
+pub use columns::{ColumnCounter, ColumnValues, OwnColumns, cells_of, imported_marks};
 pub use common::{ErrorResponse, Paged};
 pub use curves::{Curves, LengthCurve};
 pub use new_run::{

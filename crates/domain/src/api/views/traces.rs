@@ -1,6 +1,6 @@
 //! A trace as the API returns it: as a row of a list, or in full for its own page.
 
-use super::columns::cells_of;
+use super::columns::imported_marks;
 use crate::{
     Answer,
     experiment::{Cell, catalogue::TestInfo},
@@ -48,7 +48,7 @@ impl TraceRow {
         let (Reply { reasoning, outcome }, gold) =
             scored.map_or((trace.reply(), None), |first| (first.reply, first.gold));
         let scans = trace.evidence.scans.iter().map(|scan| (scan.name.clone(), scan.answer_text()));
-        let imported = cells_of(&Trace { labels: trace.labels, verdicts: trace.verdicts, ..Trace::default() });
+        let imported = imported_marks(&trace);
         Self {
             place,
             marks: scans.chain(imported).collect(),

@@ -47,7 +47,9 @@ impl Chart for Judges {
                 .find(|curve| curve.cell == **cell && area.is_some_and(|area| area.name == curve.metric));
             match curve {
                 Some(curve) => Content::Plot { plot: Box::new(roc_plot(&title, &curve.points)), notes: vec![list] },
-                None => Content::Section { title, lead: String::new(), body: Box::new(list) },
+                None => {
+                    Content::Section { title: format!("Agreement: {title}"), lead: String::new(), body: Box::new(list) }
+                }
             }
         };
         Content::Grid(infos.chunk_by(|a, b| a.variant == b.variant).map(card).collect())

@@ -9,8 +9,9 @@ mod reasoning;
 mod sample;
 
 use crate::transcripts::{
+    error::import_error,
     helpers::{
-        files::{import_error, open},
+        files::open,
         json,
         json_members::{self, Member},
         log::{Log, SampleError, format_accuracy},

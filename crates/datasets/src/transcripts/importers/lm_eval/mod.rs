@@ -7,8 +7,9 @@ mod reply;
 mod row;
 
 use crate::transcripts::{
+    error::import_error,
     helpers::{
-        files::{import_error, listing, open},
+        files::{listing, open},
         json,
         log::{Log, format_accuracy},
     },

@@ -5,10 +5,7 @@ use super::{
     mapping::{MappedRow, Mapping, REPLY},
     rows::{EXTENSIONS, Row, for_each_row},
 };
-use crate::transcripts::{
-    detect::files_within_limits,
-    helpers::files::{import_error, to_name},
-};
+use crate::transcripts::{detect::files_within_limits, error::import_error, helpers::files::to_name};
 use domain::Result;
 use std::{
     ops::ControlFlow,

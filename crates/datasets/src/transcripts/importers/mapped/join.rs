@@ -6,7 +6,7 @@ use super::{
     mapping::{MappedRow, Mapping, REPLY},
     rows::for_each_row,
 };
-use crate::transcripts::{helpers::files::import_error, limits, spool::Spool};
+use crate::transcripts::{error::import_error, limits, spool::Spool};
 use domain::{Result, humanize::pluralize};
 use std::{
     collections::HashMap,

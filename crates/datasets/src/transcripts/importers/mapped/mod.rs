@@ -19,7 +19,8 @@ pub use preview::preview;
 use super::jsonl::{Line, fields::Fields, note_of_unread, numbering::SampleNumbering, read_fields};
 use crate::transcripts::{
     Entry,
-    helpers::{files::import_error, log::Log},
+    error::import_error,
+    helpers::log::Log,
     importer::{Candidate, Importer, Match},
     limits,
 };

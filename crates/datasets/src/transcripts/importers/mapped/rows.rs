@@ -1,16 +1,14 @@
 //! Streams the rows of a file of JSON, JSON Lines, delimited text or Parquet, each as a JSON value.
 
 use super::{mapping::Mapping, path};
+use crate::transcripts::error::import_error;
 use crate::{
     formats::{
         lines::{Lines, open_decoded},
         table::{self, SEPARATORS, TOO_MANY_FIELDS},
     },
     transcripts::{
-        helpers::{
-            files::{import_error, open},
-            json, json_members,
-        },
+        helpers::{files::open, json, json_members},
         importers::jsonl::text_of,
         limits,
         spool::WRITING,
