@@ -34,7 +34,10 @@ impl Trace {
     /// that chain of thought a block of reasoning.
     pub fn set_reasoning_apart(&mut self) {
         let is_plain = self.tool_calls() == 0 && kind_in(&self.messages).is_none() && !self.reasoning.has_given_steps;
-        let is_reasoned = !self.reasoning.spans.is_empty() && (self.gold.is_some() || !self.options.is_empty());
+        // Without a stated answer after the steps, the message would gain words that the model never wrote.
+        let has_ending =
+            self.reasoning.spans.last().is_some_and(|last| !self.reasoning.text[last.end..].trim().is_empty());
+        let is_reasoned = has_ending && (self.gold.is_some() || !self.options.is_empty());
         if let [.., before, last] = &self.messages[..]
             && (before.role, last.role, is_plain && is_reasoned) == (Role::User, Role::Assistant, true)
         {
