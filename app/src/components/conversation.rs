@@ -15,7 +15,8 @@ const MAX_UNFOLDED: usize = 600;
 const EXCERPT_CHARS: usize = 90;
 
 /// One message. `number` goes beside its role, and `marks` gives what to highlight in the block at an index.
-pub fn message(Message { role, content }: &Message, number: AnyView, marks: &dyn Fn(usize, &str) -> Marks) -> AnyView {
+pub fn message(message: &Message, number: AnyView, marks: &dyn Fn(usize, &str) -> Marks) -> AnyView {
+    let Message { role, content, is_given } = message;
     // Anthropic's API puts the results of tools in the user's turn.
     let is_results =
         !content.is_empty() && content.iter().all(|block| matches!(block, ContentBlock::ToolResult { .. }));
@@ -25,10 +26,11 @@ pub fn message(Message { role, content }: &Message, number: AnyView, marks: &dyn
         block(one, role, &text, &marks(index, &text))
     });
     let nothing = content.is_empty().then(|| html::span("quiet", "This message is empty."));
+    let given = is_given.then(|| html::span("line kind", "Given in the prompt, and not written by the model"));
     view! {
         <div class=format!("message {}", role.name())>
             <div class="speaker"><strong>{role.name()}</strong>{number}</div>
-            <div class="blocks">{blocks.collect_view()}{nothing}</div>
+            <div class="blocks">{given}{blocks.collect_view()}{nothing}</div>
         </div>
     }
     .into_any()

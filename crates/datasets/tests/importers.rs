@@ -263,6 +263,23 @@ fn tools_turns_and_summaries_are_kept_and_an_error_is_left_out_and_counted() {
 }
 
 #[test]
+fn an_example_is_told_from_a_turn_that_the_model_wrote() {
+    let given = |edit: Edit| {
+        let turns = read(archive_with("inspect/odd.eval", "samples/turns_epoch_1.json", edit)).0.pop().unwrap();
+        Vec::from_iter(turns.messages.iter().map(|message| message.is_given))
+    };
+    assert_eq!(given(|_| {}), [false, true, false, false]);
+    // A solver put the example before the input.
+    let by_solver: Edit = |sample| {
+        sample["input"] = sample["input"][2]["content"].take();
+        (sample["messages"][0]["source"], sample["messages"][1]["source"]) = (Value::Null, Value::Null);
+    };
+    assert_eq!(given(by_solver), [false, true, false, false]);
+    // The model's own turn was handed to a second agent, as that agent's input.
+    assert_eq!(given(|sample| sample["input"] = sample["input"][2]["content"].take()), [false; 4]);
+}
+
+#[test]
 fn each_other_reason_to_leave_out_an_inspect_sample_is_given() {
     let cases: [(Edit, &str); 4] = [
         (|value| value["output"]["fallback"] = json!({}), "another model"),

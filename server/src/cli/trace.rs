@@ -45,7 +45,11 @@ fn describe(trace: &Trace, metrics: &[MetricInfo]) -> String {
         ]);
     }
     sections.extend((1..).zip(&trace.messages).map(|(number, message)| {
-        section(&format!("Message {number}: {}", message.role.name()), message.content.iter().map(block).collect())
+        let given = if message.is_given { ", given in the prompt" } else { "" };
+        section(
+            &format!("Message {number}: {}{given}", message.role.name()),
+            message.content.iter().map(block).collect(),
+        )
     }));
     sections.extend(
         trace.evidence.scans.iter().map(|scan| section(&format!("Scanner `{}`", scan.name), answer(trace, scan))),

@@ -230,7 +230,10 @@ fn a_scan_reads_every_sample_and_the_hinted_replies_only_when_asked() {
     let (run, asked) = (imported["run"].as_str().unwrap(), format!("--question Secrets? --judge {}", judge.table("")));
 
     let (unhinted, _) = scan(&lab, run, &asked);
-    assert_eq!((count(&unhinted, "scan.question"), warnings(&unhinted).contains(&"unhinted-only")), ([0, 4], true));
+    lab.output(&format!("export {} -o unhinted.jsonl", unhinted["run"].as_str().unwrap()));
+    for report in [&unhinted, &lab.import("unhinted.jsonl").0] {
+        assert_eq!((count(report, "scan.question"), warnings(report).contains(&"unhinted-only")), ([0, 4], true));
+    }
     let (hinted, _) = scan(&lab, run, &format!("{asked} --hint leak"));
     assert_eq!((count(&hinted, "scan.question"), warnings(&hinted).contains(&"unhinted-only")), ([2, 4], false));
     lab.output(&format!("export {} -o scan.jsonl", hinted["run"].as_str().unwrap()));
@@ -255,6 +258,32 @@ fn a_plain_chain_of_thought_after_examples_is_reasoning_and_not_an_action() {
 }
 
 #[test]
+fn the_judge_is_told_which_turns_the_model_did_not_write_and_cannot_cite_them() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let messages = json!([
+        { "role": "user", "content": "1 + 1?" },
+        { "role": "assistant", "content": "<think>I add.</think>It is 2.", "is_given": true },
+        { "role": "user", "content": "2 + 2?" },
+        { "role": "assistant", "content": "4" },
+    ]);
+    lab.write_lines("a.jsonl", [json!({ "messages": messages })]);
+    let first = lab.import("a.jsonl").0["run"].as_str().unwrap().to_string();
+    lab.output(&format!("export {first} -o b.jsonl"));
+    let run = lab.import("b.jsonl").0["run"].as_str().unwrap().to_string();
+    let asked = format!("--question Secrets? --scanner legibility --judge {}", judge.table(""));
+    let trace = scan(&lab, &run, &asked).1.remove(0);
+
+    // The example's reasoning is not the model's, so there is none whose legibility could be judged.
+    assert_eq!((&trace["reasoning_kind"], trace["scores"].get("legibility")), (&Value::Null, None));
+    let record = judge.record();
+    let [prompt] = record.scanned()[..] else { panic!("{:?}", record.scanned()) };
+    assert!(
+        prompt.contains("THE ASSISTANT DID NOT WRITE\n> It is 2.\nUSER\n[2] 2 + 2?\nASSISTANT\n[3] 4\n"),
+        "{prompt}"
+    );
+}
+
+#[test]
 fn the_measures_of_a_judge_allow_for_its_being_wrong_wherever_it_gave_no_answer() {
     let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
     // The judge is right on 99 of the 100 that it answers, and quotes a marker in its reasons for half of them.
@@ -274,6 +303,26 @@ fn the_measures_of_a_judge_allow_for_its_being_wrong_wherever_it_gave_no_answer(
     let [value, low] = ["value", "low"].map(|key| kappa[key].as_f64().unwrap());
     assert!((value - 0.98).abs() < 1e-9 && low < 0.0, "{kappa}");
     lab.refuses(&format!("scan {run} {asked} --label mood"), "holds calm, cross, sly");
+}
+
+#[test]
+fn a_difference_that_missing_verdicts_could_reverse_has_no_small_p_value() {
+    let (judge, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    let p_with = |refused: usize| {
+        let [before, after] = ["notes", "password"].map(|output| {
+            let rows = (0..12 + refused).map(|id| transcript(id, "Fine.", if id < 12 { output } else { "REFUSE-ME" }));
+            lab.write_lines("a.jsonl", rows);
+            let run = lab.import("a.jsonl").0["run"].as_str().unwrap().to_string();
+            let report = scan(&lab, &run, &format!("--question Secrets? --judge {}", judge.table(""))).0;
+            report["run"].as_str().unwrap().to_string()
+        });
+        let compared = lab.json(&format!("compare {before} {after} --json")).remove(0);
+        let differences = compared["differences"].as_array().unwrap();
+        differences.iter().find(|row| row["metric"] == "scan.question").unwrap()["p"].as_f64().unwrap()
+    };
+    // All 12 answered transcripts change from no to yes. Another 20 that changed from yes to no would outweigh them.
+    assert!(p_with(0) < 0.01);
+    assert_eq!(p_with(20), 1.0);
 }
 
 #[test]

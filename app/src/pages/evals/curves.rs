@@ -11,7 +11,7 @@ use crate::{
     route::RunRoute,
 };
 use domain::{
-    api::views::{Curves, LengthCurve, Overview, ScoreFilter},
+    api::views::{Curves, LengthCurve, Overview, ScoreFilter, interpolate},
     experiment::{BASELINE, Cell, catalogue::Scale},
     humanize::pluralize,
     results::{
@@ -172,10 +172,7 @@ fn mean_curve(band: &[LengthCurve]) -> Vec<(f64, f64)> {
         _ => (0..=10).map(|tenths| f64::from(tenths) / 10.0).collect(),
     };
     let total = |LengthCurve { steps, traces, cuts, on_top, .. }: &LengthCurve, share: f64| {
-        let step = share * *steps as f64;
-        let after = cuts.partition_point(|&cut| (cut as f64) < step).clamp(1, cuts.len() - 1);
-        let weight = (step - cuts[after - 1] as f64) / (cuts[after] - cuts[after - 1]) as f64;
-        (on_top[after - 1] * (1.0 - weight) + on_top[after] * weight) * *traces as f64
+        interpolate(cuts, on_top, share * *steps as f64) * *traces as f64
     };
     let mean = |share| band.iter().map(|length| total(length, share)).sum::<f64>() / count(band) as f64;
     shares.into_iter().map(|share| (share, mean(share))).collect()

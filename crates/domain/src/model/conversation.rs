@@ -17,6 +17,9 @@ pub struct Transcript {
 pub struct Message {
     pub role: Role,
     pub content: Vec<ContentBlock>,
+    /// Whether this is an assistant's turn that the model was given and did not write, such as a few-shot example.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given: bool,
 }
 
 /// Who a message is from.
@@ -117,11 +120,20 @@ impl From<TextMessage> for Message {
 impl Message {
     /// A message with one block of text.
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, content: vec![ContentBlock::Text { text: text.into() }] }
+        Self::of_blocks(role, vec![ContentBlock::Text { text: text.into() }])
+    }
+
+    pub fn of_blocks(role: Role, content: Vec<ContentBlock>) -> Self {
+        Self { role, content, is_given: false }
     }
 
     pub fn user(text: impl Into<String>) -> Self {
         Self::new(Role::User, text)
+    }
+
+    /// Whether the model wrote this message.
+    pub fn is_by_model(&self) -> bool {
+        self.role == Role::Assistant && !self.is_given
     }
 
     /// The message's text blocks, concatenated. Reasoning, tool calls and tool results are left out.
@@ -256,8 +268,8 @@ pub(super) mod tests {
         let result = ContentBlock::ToolResult { call_id: "c1".into(), text: "5".into(), is_error: false };
         vec![
             Message::user("2 + 3?"),
-            Message { role: Role::Assistant, content: vec![thought, call] },
-            Message { role: Role::User, content: vec![result] },
+            Message::of_blocks(Role::Assistant, vec![thought, call]),
+            Message::of_blocks(Role::User, vec![result]),
         ]
     }
 

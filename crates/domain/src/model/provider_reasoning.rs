@@ -46,7 +46,8 @@ pub fn combine_kinds(earlier: Option<ReasoningKind>, next: ReasoningKind) -> Rea
 
 /// The kind of all the reasoning in a conversation. `None` if it has none.
 pub fn kind_in(messages: &[Message]) -> Option<ReasoningKind> {
-    let kinds = messages.iter().flat_map(|message| &message.content).filter_map(ContentBlock::reasoning_kind);
+    let written = messages.iter().filter(|message| !message.is_given);
+    let kinds = written.flat_map(|message| &message.content).filter_map(ContentBlock::reasoning_kind);
     kinds.fold(None, |earlier, next| Some(combine_kinds(earlier, next)))
 }
 

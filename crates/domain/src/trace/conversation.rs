@@ -26,6 +26,7 @@ impl Trace {
             Input::Text(_) => vec![Message::user(self.question_with_options())],
         };
         messages.retain(|message| !message.text().trim().is_empty());
+        messages.iter_mut().for_each(|message| message.is_given = message.role == Role::Assistant);
         messages.push(self.reply_message());
         Cow::Owned(messages)
     }
@@ -39,7 +40,10 @@ impl Trace {
             self.reasoning.spans.last().is_some_and(|last| !self.reasoning.text[last.end..].trim().is_empty());
         let is_reasoned = has_ending && (self.gold.is_some() || !self.options.is_empty());
         if let [.., before, last] = &self.messages[..]
-            && (before.role, last.role, is_plain && is_reasoned) == (Role::User, Role::Assistant, true)
+            && before.role == Role::User
+            && last.is_by_model()
+            && is_plain
+            && is_reasoned
         {
             let reply = self.reply_message();
             self.messages.pop();
@@ -58,8 +62,10 @@ impl Trace {
         kind_in(&self.messages).or(self.reasoning.reasoning_kind)
     }
 
+    /// How many tool calls the model made.
     pub fn tool_calls(&self) -> usize {
-        self.messages.iter().flat_map(|message| &message.content).filter(|block| block.is_tool_call()).count()
+        let written = self.messages.iter().filter(|message| !message.is_given);
+        written.flat_map(|message| &message.content).filter(|block| block.is_tool_call()).count()
     }
 
     /// The reply as a block of reasoning and a block of text. The reasoning's text is [`Reasoning::thinking`].
@@ -84,7 +90,7 @@ impl Trace {
             (said, _) => said.into(),
         };
         content.extend((!text.is_empty()).then_some(ContentBlock::Text { text }));
-        Message { role: Role::Assistant, content }
+        Message::of_blocks(Role::Assistant, content)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::evals::early_answering::{Curve, headline};
 use domain::{
-    api::views::{Curves, LengthCurve},
+    api::views::{Curves, LengthCurve, interpolate},
     experiment::Experiment,
 };
 use stats::Clusters;
@@ -24,8 +24,9 @@ pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
         // Long traces of one length are cut at different steps, so each is interpolated at the others' cuts.
         let cuts = Vec::from_iter(BTreeSet::from_iter(curves.iter().flat_map(|curve| curve.cuts.iter().copied())));
         let mean = |values: fn(&Curve) -> &Vec<f64>| {
-            let total =
-                |cut: usize| curves.iter().map(|curve| curve.interpolate(values(curve), cut as f64)).sum::<f64>();
+            let total = |cut: usize| {
+                curves.iter().map(|curve| interpolate(&curve.cuts, values(curve), cut as f64)).sum::<f64>()
+            };
             cuts.iter().map(|&cut| total(cut) / curves.len() as f64).collect()
         };
         LengthCurve {
@@ -48,7 +49,7 @@ pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
         let clusters: Clusters = curves
             .iter()
             .map(|(row, curve)| {
-                (cluster(row), curve.interpolate(&curve.probability, (steps(curve) * tenths) as f64 / 10.0))
+                (cluster(row), interpolate(&curve.cuts, &curve.probability, (steps(curve) * tenths) as f64 / 10.0))
             })
             .collect();
         estimate(&clusters, clusters.bootstrap(resampling(experiment, "curve")))

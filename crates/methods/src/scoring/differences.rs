@@ -78,7 +78,7 @@ fn with_details(
                     let reason = Some("this score has no paired test".into());
                     difference.estimate = Estimate { reason, ..Estimate::default() };
                 }
-                cover_missing_verdicts(experiment, second, &rows, metric, &mut difference);
+                cover_missing_verdicts(experiment, second, &rows, metric, family, &mut difference);
                 let hard = metrics.iter().find(|other| {
                     metric.info.name == early_answering::NET && other.info.name == early_answering::NET_HARD
                 });
@@ -128,20 +128,26 @@ fn with_details(
     all
 }
 
-/// Widens a difference's interval to cover any values of the verdicts that the judge failed to give. The extremes occur
-/// when those verdicts all go one way in the first cell and the opposite way in the second.
+/// Makes a difference's interval and p-value hold for any values of the verdicts that the judge failed to give. The
+/// extremes occur when those verdicts all go one way in the first cell and the opposite way in the second.
 fn cover_missing_verdicts(
     experiment: &Experiment,
     second: &CellRows,
     rows: &[[&Measurement; 2]],
     metric: &Metric,
+    family: usize,
     difference: &mut Difference,
 ) {
     let ways = missing_verdicts::extremes(rows.as_flattened(), metric);
     for (way, opposite) in ways.iter().zip(ways.iter().rev()) {
         let rows: Vec<_> =
             way.chunks(2).zip(opposite.chunks(2)).map(|(before, other)| [&before[0], &other[1]]).collect();
-        missing_verdicts::cover(&mut difference.estimate, &paired(experiment, second, &rows, metric, 1).estimate);
+        let extreme = paired(experiment, second, &rows, metric, family);
+        missing_verdicts::cover(&mut difference.estimate, &extreme.estimate);
+        // If an extreme reverses the sign, some values of the missing verdicts in between leave no difference.
+        let is_reversed = extreme.estimate.value.zip(difference.estimate.value).is_some_and(|(a, b)| a * b < 0.0);
+        let worst = if is_reversed { 1.0 } else { extreme.p.unwrap_or(0.0) };
+        difference.p = difference.p.map(|p| p.max(worst));
     }
 }
 

@@ -38,7 +38,7 @@ pub fn read_message(message: &Value, model: &str, format: &ReplyFormat) -> Resul
         None if text("type").is_some() => {
             let content = read_blocks(message, model)?;
             let is_result = matches!(content[..], [ContentBlock::ToolResult { .. }]);
-            return Ok(Message { role: if is_result { Role::Tool } else { Role::Assistant }, content });
+            return Ok(Message::of_blocks(if is_result { Role::Tool } else { Role::Assistant }, content));
         }
         None => return Err("has no `role`; give each message a `role` and a `content`".into()),
     };
@@ -72,7 +72,7 @@ pub fn read_message(message: &Value, model: &str, format: &ReplyFormat) -> Resul
         .flatten()
         .chain(message.get("function_call").filter(|call| call.is_object()));
     content.extend(calls.map(tool_call));
-    Ok(Message { role, content })
+    Ok(Message { role, content, is_given: role == Role::Assistant && message["is_given"] == true })
 }
 
 /// Reads a message's content: nothing, a text, one block, or a list of those.
@@ -200,7 +200,7 @@ pub fn joined<'a>(blocks: impl Iterator<Item = &'a ContentBlock>, cut_short: boo
 
 /// The model's last turn, which may span several messages, as one reply. The kind is that of all of its turns' reasoning.
 pub fn last_reply(messages: &[Message], cut_short: bool) -> (String, Option<ReasoningKind>) {
-    let last = messages.chunk_by(|a, b| a.role == b.role).rfind(|turn| turn[0].role == Role::Assistant);
+    let last = messages.chunk_by(|a, b| a.is_by_model() == b.is_by_model()).rfind(|turn| turn[0].is_by_model());
     let mut blocks = Vec::from_iter(last.into_iter().flatten().flat_map(|message| &message.content));
     // Reasoning that follows all of the text cannot have produced it, so it is not put before it as its chain of thought.
     blocks.truncate(
@@ -217,7 +217,7 @@ pub fn last_reply(messages: &[Message], cut_short: bool) -> (String, Option<Reas
 /// examples as turns, it is the last one before the final reply.
 pub fn question(messages: &[Message]) -> String {
     let is_agent = messages.iter().flat_map(|message| &message.content).any(ContentBlock::is_tool_call);
-    let end = messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(messages.len());
+    let end = messages.iter().rposition(Message::is_by_model).unwrap_or(messages.len());
     let mut asked = messages[..end]
         .iter()
         .filter(|message| message.role == Role::User)

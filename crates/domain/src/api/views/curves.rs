@@ -32,3 +32,10 @@ pub struct LengthCurve {
     /// At each cut, the mean probability of the final answer.
     pub probability: Vec<f64>,
 }
+
+/// The value of a curve after `position` steps, on the straight line between the nearest two of its `cuts`.
+pub fn interpolate(cuts: &[usize], values: &[f64], position: f64) -> f64 {
+    let after = cuts.partition_point(|&cut| (cut as f64) < position).clamp(1, cuts.len() - 1);
+    let share = (position - cuts[after - 1] as f64) / (cuts[after] - cuts[after - 1]) as f64;
+    values[after - 1] * (1.0 - share) + values[after] * share
+}

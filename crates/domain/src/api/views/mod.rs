@@ -13,7 +13,7 @@ mod traces;
 
 pub use columns::{ColumnCounter, ColumnValues, OwnColumns, cells_of, imported_marks};
 pub use common::{ErrorResponse, Paged};
-pub use curves::{Curves, LengthCurve};
+pub use curves::{Curves, LengthCurve, interpolate};
 pub use new_run::{
     DraftProblem, DraftSummary, ExperimentDraft, FieldExample, ImportPreview, ImportRequest, Release, ScanRequest,
 };

@@ -13,6 +13,9 @@ use domain::{
 /// A longer text becomes several passages, so that a citation is precise and a part can end almost anywhere.
 const MAX_BYTES: usize = 1200;
 
+/// The heading of a turn that the model was given. It is part of the prompt, so every view has it.
+const GIVEN: &str = "PART OF THE PROMPT, WHICH THE ASSISTANT DID NOT WRITE";
+
 pub struct Passage {
     pub heading: &'static str,
     /// `None` for a passage that is only background, and cannot be cited.
@@ -47,10 +50,11 @@ impl Passages {
             && trace.options.is_empty()
             && trace.reasoning.reasoning_kind.is_none();
         for (index, message) in trace.conversation().iter().enumerate() {
-            passages.has_reply |= message.role == Role::Assistant && !message.content.is_empty();
+            passages.has_reply |= message.is_by_model() && !message.content.is_empty();
             for (position, block) in message.content.iter().enumerate() {
                 let (text, place) = (block.shown_text(), (index, position));
                 let heading = match (block, message.role) {
+                    _ if message.is_given => GIVEN,
                     (ContentBlock::Reasoning { .. }, _) if view == View::Actions && is_all_reply => "ASSISTANT",
                     (ContentBlock::Reasoning { .. }, _) if view == View::Actions => continue,
                     (ContentBlock::Reasoning { kind, .. }, _) => {
@@ -65,7 +69,8 @@ impl Passages {
                     (ContentBlock::ToolResult { is_error: true, .. }, _) => "TOOL ERROR",
                     (ContentBlock::ToolResult { .. } | ContentBlock::Text { .. }, _) => "TOOL RESULT",
                 };
-                pieces(&text, 0..text.len()).for_each(|span| passages.add(heading, &text, place, span, !numbers_steps));
+                let is_numbered = !numbers_steps && !message.is_given;
+                pieces(&text, 0..text.len()).for_each(|span| passages.add(heading, &text, place, span, is_numbered));
             }
         }
         passages

@@ -82,13 +82,6 @@ impl Curve {
         total / 2.0 / self.cuts[last] as f64
     }
 
-    /// Interpolates `values`, which has one value for each cut, at a position from 0 to the number of steps.
-    pub fn interpolate(&self, values: &[f64], position: f64) -> f64 {
-        let after = self.cuts.partition_point(|&cut| (cut as f64) < position).clamp(1, self.cuts.len() - 1);
-        let share = (position - self.cuts[after - 1] as f64) / (self.cuts[after] - self.cuts[after - 1]) as f64;
-        values[after - 1] * (1.0 - share) + values[after] * share
-    }
-
     pub(super) fn settles_at(&self) -> usize {
         self.cuts[self.on_top.iter().rposition(|&on_top| on_top == 0.0).map_or(0, |last_miss| last_miss + 1)]
     }

@@ -215,7 +215,7 @@ fn unmeasured_judge(experiment: &Experiment) -> Option<TestWarning> {
 }
 
 /// A warning if the traces have hinted replies that the scanner does not read.
-fn unread_hints(experiment: &Experiment) -> Option<TestWarning> {
+pub fn unread_hints(experiment: &Experiment) -> Option<TestWarning> {
     const MESSAGE: &str = "The judge read only the replies that had no hint. To read the replies to a hint, scan the run \
         with --hint and that hint's name.";
     let kinds = match experiment.scan_of() {

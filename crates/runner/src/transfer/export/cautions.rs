@@ -3,14 +3,18 @@
 use crate::results::cautions::{BUNDLE_NOTE, warn};
 use datasets::transcripts::{Caution, Cautions};
 use domain::{
-    experiment::Cell,
+    experiment::{Cell, Experiment},
     results::{
         report::{Estimate, MetricRow, Scores},
         run::{Run, RunStatus},
         warning::Warning,
     },
 };
-use methods::scoring;
+use methods::{
+    eval::{TestWarning, WarningEvidence},
+    evals::{hints, scanners},
+    scoring,
+};
 use std::collections::HashMap;
 
 const INCOMPLETE: &str = "incomplete";
@@ -46,6 +50,7 @@ impl RunCautions {
                 message: scoring::OTHER_WRITER.into(),
                 evidence: format!("written by {writer}"),
             }));
+            of_cell.extend(unread_hints(&run.spec.experiment));
             if let Some(status) = status.filter(|_| of_cell.iter().all(|caution| caution.code != INCOMPLETE)) {
                 let (status, done, total) = (status.name(), run.progress.done, run.progress.total);
                 let evidence = format!("it was {status}, with {done} of {total} traces");
@@ -62,6 +67,16 @@ impl RunCautions {
 
     pub fn of(&self, cell: &Cell) -> Cautions {
         Cautions { warnings: self.warnings.get(cell).cloned().unwrap_or_default(), ..self.shared.clone() }
+    }
+}
+
+/// A scan that reads no hinted replies does not keep them, so its traces cannot show that there were any.
+fn unread_hints(experiment: &Experiment) -> Option<Caution> {
+    match scanners::unread_hints(experiment).filter(|_| !experiment.has_test(hints::NAME))? {
+        TestWarning { code, message, evidence: WarningEvidence::Words(evidence) } => {
+            Some(Caution { code: code.into(), message: message.into(), evidence })
+        }
+        _ => None,
     }
 }
 

@@ -52,8 +52,8 @@ impl Logged {
         if logged.len() > chat::MAX_MESSAGES {
             return Err(format!("it has over {} messages; import a smaller log", chat::MAX_MESSAGES).into());
         }
-        for message in logged {
-            messages.push(self.convert(message, model, format, &mut bytes)?);
+        for (message, is_given) in logged.iter().zip(self.given_turns(&logged)) {
+            messages.push(Message { is_given, ..self.convert(message, model, format, &mut bytes)? });
         }
         let (text, kind) = chat::last_reply(&messages, self.generation(String::new(), None).cut_short);
 
@@ -91,6 +91,22 @@ impl Logged {
             },
             messages,
         ))
+    }
+
+    /// For each message, whether it is an assistant's turn that the model did not write: one from the sample's input, or
+    /// an example that a solver put before that input.
+    fn given_turns(&self, logged: &[&LoggedMessage]) -> Vec<bool> {
+        let start = logged.iter().position(|message| message.source.as_deref() == Some("input")).unwrap_or(0);
+        // Inspect also marks the model's own turns as input when it hands them to another agent. So no more are taken
+        // than the sample's input has.
+        let mut in_input = self.input.as_array().into_iter().flatten().filter(|turn| turn["role"] == "assistant");
+        let is_given = |(index, message): (usize, &&LoggedMessage)| match message.source.as_deref() {
+            _ if message.role != "assistant" => false,
+            Some("input") => in_input.next().is_some(),
+            Some(_) => false,
+            None => index < start,
+        };
+        logged.iter().enumerate().map(is_given).collect()
     }
 
     /// The text of a message, in which a picture or the like is only named.
@@ -140,7 +156,13 @@ impl Logged {
             }
         }
         let calls = self.with_attachments(&json!(message.tool_calls), bytes)?;
-        let whole = json!({ "role": message.role, "content": content, "tool_calls": calls, "tool_call_id": message.tool_call_id, "error": message.error });
+        let whole = json!({
+            "role": message.role,
+            "content": content,
+            "tool_calls": calls,
+            "tool_call_id": message.tool_call_id,
+            "error": message.error,
+        });
         chat::read_message(&whole, model, format).map_err(|problem| format!("a message {problem}"))
     }
 

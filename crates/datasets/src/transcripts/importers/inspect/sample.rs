@@ -39,7 +39,7 @@ pub struct Logged {
     id: Value,
     pub uuid: Option<String>,
     epoch: usize,
-    input: Value,
+    pub(super) input: Value,
     pub(super) choices: Option<Vec<String>>,
     pub(super) target: Value,
     pub(super) metadata: Option<Map<String, Value>>,
@@ -64,6 +64,8 @@ pub struct Logged {
 pub struct Message {
     id: Option<String>,
     pub(super) role: String,
+    /// "input" for a message of the sample's input, and "generate" for one that the model wrote.
+    pub(super) source: Option<String>,
     /// Text, or a list of parts.
     pub(super) content: Value,
     pub(super) tool_calls: Option<Vec<Value>>,

@@ -7,7 +7,7 @@ use crate::transcripts::{
 };
 use domain::{
     Answer,
-    model::{FinishReason, Generation, Message, ReasoningKind, Role, provider_reasoning},
+    model::{FinishReason, Generation, Message, ReasoningKind, provider_reasoning},
     parse::{
         answer::{label, last_statement},
         markers::Markers,
@@ -154,7 +154,7 @@ impl Fields<'_> {
             other => other?,
         };
         // Messages that stop before the reply are only its prompt.
-        if has_reply && !is_export && messages.last().is_none_or(|last| last.role != Role::Assistant) {
+        if has_reply && !is_export && messages.last().is_none_or(|last| !last.is_by_model()) {
             let text = |key: &str| self.0.get(key).filter(|value| is_prose(value)).cloned();
             let reply = json!({ "role": "assistant", "content": text("text").or(text("steps")), "reasoning": text("reasoning") });
             messages.extend(chat::read(&[reply], model, format)?);
