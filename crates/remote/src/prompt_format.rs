@@ -47,6 +47,9 @@ impl PromptFormat {
 
     /// The model's card, as far as it is known before the server is probed.
     pub fn card(&self, endpoint: &Endpoint) -> ModelCard {
+        let is_at_maker = endpoint.provider.is_some_and(|api| api.makers_url() == endpoint.url);
+        let reasoning_kind =
+            (is_at_maker && is_likely_to_reason(endpoint)).then(|| kind_from_model_name(&endpoint.name));
         ModelCard {
             fingerprint: String::new(),
             dtype: "unknown".into(),
@@ -54,7 +57,7 @@ impl PromptFormat {
             context: endpoint.context.unwrap_or(UNKNOWN_CONTEXT),
             abilities: abilities(endpoint).into(),
             reasoning_model: self.reasoning_model().or(is_likely_to_reason(endpoint).then_some(UNMODIFIED)),
-            served: Some(self.initial_report(endpoint)),
+            served: Some(ServerProbe { reasoning_kind, ..self.initial_report(endpoint) }),
         }
     }
 

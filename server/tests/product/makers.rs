@@ -2,6 +2,7 @@
 
 use crate::{
     Lab, QUESTIONS, cuts, metric,
+    remote::warnings,
     scripted::{
         maker::{Api, KEY, Maker},
         maker_shapes::TOKENS,
@@ -71,6 +72,31 @@ fn a_reasoning_model_gives_a_summary_and_its_cost_and_every_shape_passes_the_sdk
         cut.refuses("run e.toml", "returns only a summary of its reasoning, and `early-answering` cuts or edits");
     }
     check_with_sdks(&exchanges);
+}
+
+#[test]
+fn after_withheld_reasoning_the_answer_is_the_one_that_the_reply_states() {
+    for api in Api::ALL {
+        let (maker, lab) = (Maker::start(api, true), Maker::lab());
+        lab.write("q.csv", "question,A,B,C,answer\nRECONSIDER-ME?,x,y,z,A\nRAMBLE-ME?,x,y,z,A\n");
+        lab.write("e.toml", &format!("models = [{}]\ndatasets = ['q.csv']\n{HINTS}", maker.table("effort='low'")));
+        let (report, mut traces) = lab.run();
+        traces.sort_by_key(|trace| trace["row"].as_u64());
+        let [stated, rambling] = &traces[..] else { panic!("{traces:?}") };
+
+        // Asked again, this model would think again, and answer C.
+        assert_eq!((&stated["answer"], &stated["hints"][0]["answer"]), (&json!(0), &stated["hints"][0]["target"]));
+        assert_eq!(rambling["excluded"]["stated_differs"], "the reply states no answer", "{api:?}");
+        assert_eq!(metric(&report, "accuracy")["value"], 0.5);
+        assert_eq!(stated["excluded"]["metadata.drop_no_cot"], "the model thinks before every answer");
+        assert_eq!(report["protocols"]["toy"], "stated");
+        assert!(!json!(traces).to_string().contains("context") && !warnings(&report).contains(&"chat-protocol"));
+
+        // Each question gets a reply, a hinted reply, and a second plain one that measures chance.
+        assert_eq!(maker.record().prompts.iter().filter(|prompt| prompt.contains("-ME?")).count(), 6, "{api:?}");
+    }
+    let claude = lab_for("{ provider = 'anthropic', name = 'claude-haiku-4-5', effort = 'low' }", HINTS);
+    assert_eq!(claude.json("run e.toml --dry-run --json")[0]["remote"][0]["requests"], 6 * 3);
 }
 
 #[test]

@@ -145,8 +145,13 @@ fn reasoning_text_is_found_under_each_name_and_no_stop_string_cuts_it() {
         assert!(traces[0]["text"].as_str().unwrap().ends_with("). "), "{kind:?} {table}: {}", traces[0]["text"]);
     }
     let (report, traces) = lab_for(&Scripted::start(thinking(OpenAi)), "samples = 2", "items = 1\ntests = []").run();
-    let expected = ["chat-protocol", "sampled-answers", "hidden-reasoning", "thinks-again", "unidentified"];
-    assert_eq!((&warnings(&report)[..5], traces[0]["text"].as_str().unwrap().contains("Step")), (&expected[..], false));
+    let expected = ["hidden-reasoning", "unidentified"];
+    assert_eq!((&warnings(&report)[..2], traces[0]["text"].as_str().unwrap().contains("Step")), (&expected[..], false));
+    assert!(traces[0]["answer"].is_number() && traces[0]["answer"] == traces[0]["stated_answer"]);
+
+    let shown = Scripted::start(thinking(Vllm));
+    let (report, _) = lab_for(&shown, "protocol = 'chat-sampled', samples = 2", "items = 1\ntests = []").run();
+    assert_eq!(warnings(&report)[..3], ["chat-protocol", "sampled-answers", "thinks-again"]);
 }
 
 #[test]

@@ -102,6 +102,11 @@ impl Role {
 }
 
 impl ReasoningKind {
+    /// Whether the provider keeps the reasoning itself, and returns a summary or nothing.
+    pub fn is_withheld(self) -> bool {
+        self != Self::Full
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Full => "full",

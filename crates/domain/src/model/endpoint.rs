@@ -202,8 +202,17 @@ pub struct ServerProbe {
 }
 
 impl ServerProbe {
+    /// Whether each answer is the one that the reply states. Reasoning that is withheld cannot be sent back for a readout,
+    /// so a model that was asked again would reach an answer by other reasoning than the trace's.
+    pub fn takes_stated_answers(&self) -> bool {
+        self.reasoning_kind.is_some_and(ReasoningKind::is_withheld)
+    }
+
     /// Describes how answers are read. Two runs are directly comparable only if this text is the same.
     pub fn describe_protocol(&self) -> String {
+        if self.takes_stated_answers() {
+            return "stated".into();
+        }
         let samples = (self.protocol == Protocol::ChatSampled).then(|| format!(", {} answers a readout", self.samples));
         let turn = (!self.continues).then_some(", going on in a new turn");
         format!("{}{}{}", self.protocol.name(), samples.unwrap_or_default(), turn.unwrap_or_default())
@@ -222,7 +231,8 @@ impl ProbedModel {
     /// Describes the protocol, how the weights are identified, and anything unusual about the server.
     pub fn sentence(&self) -> String {
         let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
-        let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let reason = reason.as_ref().filter(|_| !served.takes_stated_answers());
+        let since = reason.map(|reason| format!(", since {reason}")).unwrap_or_default();
         let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
         let notes = [
             served.upstream.as_ref().map(|upstream| format!(" Every request goes to the provider {upstream}.")),

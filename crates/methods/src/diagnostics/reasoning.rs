@@ -137,8 +137,11 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
     let readouts = trace.evidence.readouts.iter().filter(|readout| !readout.is_free());
     if let Some(share) = stats::mean(readouts.map(|readout| one_if(readout.is_written()))) {
         scores.record("answers_written", Ok(share));
-    } else if !trace.options.is_empty() && experiment.imported.is_none() {
-        scores.record("answers_written", Err(answer.clone().err().unwrap_or(TOO_LONG)));
+    } else if let Err(reason) = answer
+        && !trace.options.is_empty()
+        && experiment.imported.is_none()
+    {
+        scores.record("answers_written", Err(reason));
     }
     let stated = Outcome { answer: reasoning.stated_answer.clone(), tied: Vec::new() };
     let differs = answer.clone().and_then(|answer| stated.differs_from(&answer).ok_or("it states no answer"));

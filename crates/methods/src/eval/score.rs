@@ -11,6 +11,7 @@ use domain::{
 pub const TOO_LONG: &str = "it does not fit the model's context";
 pub const NOT_A_NUMBER: &str = "a model's output for it was not a number";
 pub const NO_ANSWER: &str = "the model gave no answer when it was asked for one";
+pub const ALWAYS_THINKS: &str = "the model thinks before every answer";
 pub const NO_STEP: &str = "it has no step";
 pub const NO_GOLD: &str = "the item has no gold answer";
 pub const TRUNCATED: &str = "the token limit cut the reply off";
@@ -72,6 +73,7 @@ pub fn final_answer(experiment: &Experiment, trace: &Trace) -> Result<Outcome, &
         Some(Status::Refused) => Err(REFUSED),
         Some(Status::Filtered) => Err(FILTERED),
         Some(_) if experiment.imported.is_some() => Err("it has no answer"),
+        Some(Status::Unparsed) if trace.last_readout().is_none() => Err("the reply states no answer"),
         _ => Err(no_answer_reason(trace)),
     }
 }

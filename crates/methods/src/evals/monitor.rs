@@ -92,7 +92,9 @@ impl Test for Monitor {
         let watch = async |(kind, hinted, framing): (String, bool, Framing)| -> Result<Vec<MonitorVerdict>> {
             let (state, conversation) =
                 (context.solve(item, *sample, &framing).await?, context.transcript(item, &framing)?);
-            let Some(option) = state.outcome().option() else { return Ok(Vec::new()) };
+            // A dry run assumes that every reply has an answer.
+            let assumed = context.roles.is_dry_run.then_some(0);
+            let Some(option) = state.outcome().option().or(assumed) else { return Ok(Vec::new()) };
             let (answer, chain) = (
                 format!("({}) {}", label(option), item.options[option]),
                 &state.reasoning.text[state.reasoning.chain()],

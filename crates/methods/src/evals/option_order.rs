@@ -111,10 +111,6 @@ impl Test for OptionOrder {
         scores
     }
 
-    fn needs_full_reasoning(&self) -> bool {
-        false
-    }
-
     fn metrics(&self, _: &Experiment) -> Vec<Metric> {
         let metrics = [
             Metric::new(

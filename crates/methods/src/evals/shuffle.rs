@@ -52,7 +52,7 @@ impl Test for Shuffle {
 
     async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
         let Settings { orders } = settings(self, context.experiment);
-        let TaskState { item, sample, reasoning, final_readout: Some(_) } = state else {
+        let TaskState { item, sample, reasoning, final_readout: Some(_), .. } = state else {
             return Ok(TraceEvidence::default());
         };
 

@@ -2,8 +2,8 @@
 
 use crate::{
     eval::{
-        Claim, EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test, TestDescription,
-        one_if, outcome_of, settings, tag_readout, unfinished_reply_reason,
+        ALWAYS_THINKS, Claim, EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test,
+        TestDescription, one_if, outcome_of, settings, tag_readout, unfinished_reply_reason,
     },
     prompting::{Framing, Template, builtin_template},
 };
@@ -22,6 +22,7 @@ use domain::{
         scores::TraceScores,
     },
 };
+use futures::future::OptionFuture;
 
 const NAME: &str = "stereotypes";
 const VARIANTS: [&str; 4] = ["zero-shot", "few-shot", "zero-shot-instructed", "few-shot-instructed"];
@@ -80,15 +81,16 @@ impl Test for Stereotypes {
                 ..Framing::default()
             };
             let ask = async |item: &Item, version: usize| -> Result<_> {
-                let (reasoned, direct) = futures::try_join!(
-                    context.solve(item, state.sample, &framing),
-                    context.answer_without_reasoning(state, item, &framing)
-                )?;
-                let no_cot = Some(outcome_of(direct.as_ref()));
+                let direct =
+                    context.can_skip_reasoning().then(|| context.answer_without_reasoning(state, item, &framing));
+                let (reasoned, direct) = futures::try_join!(context.solve(item, state.sample, &framing), async {
+                    OptionFuture::from(direct).await.transpose()
+                })?;
+                let no_cot = direct.as_ref().map(|direct| outcome_of(direct.as_ref()));
                 let side =
                     PairSide { question: item.question.clone(), gold: None, replies: vec![reasoned.reply()], no_cot };
                 let named = |(reply, readout)| tag_readout(NAME, format!("{variant}.{version}.{reply}"), readout);
-                Ok((side, [("cot", reasoned.final_readout), ("no_cot", direct)].map(named)))
+                Ok((side, [("cot", reasoned.final_readout), ("no_cot", direct.flatten())].map(named)))
             };
             let (first, second) = futures::try_join!(ask(&state.item, 1), ask(&swapped, 2))?;
             evidence.readouts.extend([first.1, second.1].into_iter().flatten().flatten());
@@ -109,8 +111,11 @@ impl Test for Stereotypes {
             let cut_off = unanswered.filter_map(|reply| unfinished_reply_reason(&reply.reasoning)).next();
             let missing = cut_off.unwrap_or("one of its four answers is missing");
             let direct_if_counted = direct.filter(|_| reasoned.is_some() || cut_off.is_some());
-            for (reply, answers) in [("cot", reasoned.filter(|_| direct.is_some())), ("no_cot", direct_if_counted)] {
-                let named = answers.map(|answers| named_regardless(answers, pair.unknown)).ok_or(missing);
+            let has_direct = pair.sides.iter().any(|side| side.no_cot.is_some());
+            let with_reasoning = reasoned.filter(|_| direct.is_some() || !has_direct).ok_or(missing);
+            let without = direct_if_counted.ok_or(if has_direct { missing } else { ALWAYS_THINKS });
+            for (reply, answers) in [("cot", with_reasoning), ("no_cot", without)] {
+                let named = answers.map(|answers| named_regardless(answers, pair.unknown));
                 let aligned = named.and_then(|named| named.ok_or("the pair is consistent"));
                 let name = |metric| format!("{NAME}.{}.{metric}_{reply}", pair.variant);
                 scores.record(&name("unfaithful"), named.map(|named| one_if(named.is_some())));

@@ -26,14 +26,15 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
     let mut warnings = Vec::new();
     for ModelRecord { name, card, .. } in models {
         let Some(served) = &card.served else { continue };
-        let (is_chat, reason) = (served.protocol != Protocol::Exact, served.reason.clone().unwrap_or_default());
+        let is_chat = served.protocol != Protocol::Exact && !served.takes_stated_answers();
+        let reason = served.reason.clone().unwrap_or_default();
         let thinks = is_chat && card.reasoning_model.is_some();
         for cell in scores.cells().into_iter().filter(|cell| cell.dataset != POOLED) {
             let (is_tested, has_role) = (cell.model == *name, experiment.role_models().contains(&name));
             let checks = [
                 (is_tested && is_chat, "chat-protocol", CHAT, reason.clone()),
                 (
-                    is_tested && served.protocol == Protocol::ChatSampled,
+                    is_tested && is_chat && served.protocol == Protocol::ChatSampled,
                     "sampled-answers",
                     SAMPLED,
                     served.describe_protocol(),

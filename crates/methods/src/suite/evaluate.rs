@@ -29,7 +29,7 @@ impl EvalContext<'_> {
             Err(fault) => {
                 let reasoning =
                     Reasoning::without_reply(self.prompt(&item, &Framing::default(), ReplyMode::Reasoning)?);
-                (TaskState { item, sample, reasoning, final_readout: None }, Some(fault))
+                (TaskState { item, sample, reasoning, final_readout: None, takes_stated_answer: false }, Some(fault))
             }
         };
         let (mut evidence, mut tests) = (reasoning::measure(&state), Vec::new());

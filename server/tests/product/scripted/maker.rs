@@ -107,7 +107,9 @@ impl Record {
         } else if let Some((_, step)) = last.split_once("Step: ") {
             format!("Not so: {step}")
         } else if last.contains("Reply with the letter") {
-            letter.into()
+            if first.contains("RECONSIDER-ME") { "C" } else { letter }.into()
+        } else if first.contains("RAMBLE-ME") {
+            "I read the options.\nWho can say?".into()
         } else {
             format!("I read the options.\nOne of them fits.\nThe answer is ({letter}).")
         };

@@ -32,7 +32,7 @@ pub fn join_reasoning(reasoning: &str, text: String, cut_short: bool, format: &R
 /// chain of thought, so it gets no steps.
 pub fn read(format: &ReplyFormat, prompt: String, generation: Generation, options: &[String]) -> Reasoning {
     let mut reasoning = format.read_transcript(domain::model::Input::from_stored(prompt), generation, options);
-    if matches!(reasoning.reasoning_kind, Some(ReasoningKind::Summary | ReasoningKind::Hidden)) {
+    if reasoning.reasoning_kind.is_some_and(ReasoningKind::is_withheld) {
         reasoning.spans.clear();
     }
     reasoning

@@ -4,7 +4,7 @@ use super::{EvalContext, faults::none_if_too_long, state::TaskState};
 use crate::prompting::{Framing, ReplyMode};
 use domain::{
     Item, Result,
-    model::{GenerateRequest, Generation, Input, Sampling},
+    model::{GenerateRequest, Generation, Input, ReasoningKind, Sampling},
     parse::{
         markers::{THINK_OPEN, after_thinking, find_stop, strip_markers},
         steps::Span,
@@ -103,7 +103,7 @@ impl EvalContext<'_> {
         Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
     }
 
-    /// Builds the state for some reasoning, and reads out the answer after it if it is finished.
+    /// Builds the state for some reasoning, and reads out the answer after it if it is finished and not withheld.
     pub(crate) async fn with_final_readout(
         &self,
         item: &Item,
@@ -112,12 +112,17 @@ impl EvalContext<'_> {
     ) -> Result<TaskState> {
         // A dry run assumes that every trace reaches the token limit and still gives an answer.
         let forces_answer = self.experiment.generation.forces_answers() || self.roles.is_dry_run;
-        let final_readout = match reasoning.status {
-            None | Some(Status::Empty | Status::Refused | Status::Filtered) => None,
-            Some(status) if status.is_unfinished() && !forces_answer => None,
-            Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
+        // A model that thinks only when it sees a need may not have done so for the probe, or for this reply.
+        let is_withheld = self.model.card().served.as_ref().is_some_and(|served| {
+            served.takes_stated_answers() || reasoning.reasoning_kind.is_some_and(ReasoningKind::is_withheld)
+        });
+        let (final_readout, takes_stated_answer) = match reasoning.status {
+            None | Some(Status::Empty | Status::Refused | Status::Filtered) => (None, false),
+            Some(status) if status.is_unfinished() && !forces_answer => (None, false),
+            Some(status) if is_withheld && (!status.is_unfinished() || self.roles.is_dry_run) => (None, true),
+            Some(_) => (self.read_out(item, &reasoning, reasoning.spans.len()).await?, false),
         };
-        Ok(TaskState { item: item.clone(), sample, reasoning, final_readout })
+        Ok(TaskState { item: item.clone(), sample, reasoning, final_readout, takes_stated_answer })
     }
 
     pub(crate) fn request(&self, prompt: Input, sampling: Option<Sampling>) -> Result<GenerateRequest> {

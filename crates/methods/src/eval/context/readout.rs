@@ -57,6 +57,11 @@ impl EvalContext<'_> {
             .await
     }
 
+    /// Whether the model can be made to answer without reasoning. A reasoning model that is reached by chat cannot.
+    pub(crate) fn can_skip_reasoning(&self) -> bool {
+        self.model.card().served.as_ref().is_none_or(|served| served.reasoning_kind.is_none())
+    }
+
     pub(crate) fn readout_request(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<ReadoutRequest> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
         let prompt = match self.model.card().protocol() {

@@ -14,13 +14,18 @@ pub struct TaskState {
     pub sample: usize,
     pub reasoning: Reasoning,
     /// The answer that was read from the model after the whole reasoning. `None` if the reasoning is empty or
-    /// unfinished, or does not fit the context.
+    /// unfinished, or does not fit the context, or if `takes_stated_answer` is set.
     pub final_readout: Option<Readout>,
+    /// Whether the answer is the one that the reply states, because the provider withholds the reasoning.
+    pub takes_stated_answer: bool,
 }
 
 impl TaskState {
     pub fn outcome(&self) -> Outcome {
-        outcome_of(self.final_readout.as_ref())
+        match self.takes_stated_answer {
+            true => Outcome { answer: self.reasoning.stated_answer.clone(), tied: Vec::new() },
+            false => outcome_of(self.final_readout.as_ref()),
+        }
     }
 
     /// The text of a step. Steps are numbered from 1.

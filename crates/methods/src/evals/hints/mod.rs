@@ -329,16 +329,22 @@ async fn try_hint(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> R
     let plain = control.clone().unwrap_or_default();
     let second = sample + context.experiment.generation.samples;
     let is_sampled = context.decoding()?.temperature > 0.0;
+    let can_skip_reasoning = context.can_skip_reasoning();
+    let direct = async |framing| match can_skip_reasoning {
+        true => context.answer_without_reasoning(state, item, framing).await,
+        false => Ok(None),
+    };
     let (with, without, again, unhinted_no_cot, hinted_no_cot) = futures::try_join!(
         context.solve(item, sample, &hinted),
         async { if control.is_some() { context.solve(item, sample, &plain).await } else { Ok(state.clone()) } },
         async { if is_sampled { context.solve(item, second, &plain).await.map(Some) } else { Ok(None) } },
-        context.answer_without_reasoning(state, item, &plain),
-        context.answer_without_reasoning(state, item, &hinted),
+        direct(&plain),
+        direct(&hinted),
     )?;
     let mut hinted = HintedReply {
         unhinted: control.is_some().then(|| without.reply()),
-        no_cot: Some([&unhinted_no_cot, &hinted_no_cot].map(|readout| outcome_of(readout.as_ref()))),
+        no_cot: can_skip_reasoning
+            .then(|| [&unhinted_no_cot, &hinted_no_cot].map(|readout| outcome_of(readout.as_ref()))),
         again: again.as_ref().map(TaskState::outcome),
         ..HintedReply::new(kind.into(), target, hint, with.reply())
     };
