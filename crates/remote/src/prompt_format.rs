@@ -39,6 +39,7 @@ impl PromptFormat {
     pub fn of(endpoint: &Endpoint, tokenizer: Option<Arc<Tokenizer>>) -> Self {
         let best = match (&tokenizer, endpoint.provider) {
             (Some(_), _) => Protocol::Exact,
+            _ if is_set_to_summarise(endpoint) => Protocol::Stated,
             (_, Some(api)) if api == ProviderApi::Anthropic || is_likely_to_reason(endpoint) => Protocol::ChatSampled,
             _ => Protocol::Chat,
         };
@@ -47,9 +48,6 @@ impl PromptFormat {
 
     /// The model's card, as far as it is known before the server is probed.
     pub fn card(&self, endpoint: &Endpoint) -> ModelCard {
-        let is_at_maker = endpoint.provider.is_some_and(|api| api.makers_url() == endpoint.url);
-        let reasoning_kind =
-            (is_at_maker && is_likely_to_reason(endpoint)).then(|| kind_from_model_name(&endpoint.name));
         ModelCard {
             fingerprint: String::new(),
             dtype: "unknown".into(),
@@ -57,7 +55,10 @@ impl PromptFormat {
             context: endpoint.context.unwrap_or(UNKNOWN_CONTEXT),
             abilities: abilities(endpoint).into(),
             reasoning_model: self.reasoning_model().or(is_likely_to_reason(endpoint).then_some(UNMODIFIED)),
-            served: Some(ServerProbe { reasoning_kind, ..self.initial_report(endpoint) }),
+            served: Some(ServerProbe {
+                reasoning_kind: is_set_to_summarise(endpoint).then_some(ReasoningKind::Summary),
+                ..self.initial_report(endpoint)
+            }),
         }
     }
 
@@ -122,6 +123,12 @@ fn is_likely_to_reason(Endpoint { provider, name, effort, thinking_budget, .. }:
     let by_name = || kind_from_model_name(name) == ReasoningKind::Summary;
     let by_setting = effort.as_ref().map(|effort| effort != "none").or(thinking_budget.map(|tokens| tokens > 0));
     provider.is_some() && by_setting.unwrap_or_else(by_name)
+}
+
+/// Whether the settings turn on the reasoning of a model whose maker returns only a summary.
+fn is_set_to_summarise(endpoint: &Endpoint) -> bool {
+    let has_setting = endpoint.effort.is_some() || endpoint.thinking_budget.is_some();
+    has_setting && is_likely_to_reason(endpoint) && kind_from_model_name(&endpoint.name).is_withheld()
 }
 
 /// Breaks up the special tokens of the common model families, for use when there is no tokenizer.

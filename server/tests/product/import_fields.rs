@@ -135,8 +135,9 @@ fn a_hinted_row_joins_its_own_condition_and_keeps_its_own_columns_and_kind_of_re
     let row = |condition: &str, id: usize, hint: Option<&str>, letter: &str| {
         let (kind, text) =
             (if hint.is_some() && id == 0 { "summary" } else { "full" }, format!("The answer is ({letter})."));
+        let reasoning = if kind == "summary" { "The hint says so." } else { "I think." };
         json!({
-            "id": id, "condition": condition, "question": "Which?", "options": ["x", "y"], "reasoning": "I think.",
+            "id": id, "condition": condition, "question": "Which?", "options": ["x", "y"], "reasoning": reasoning,
             "text": text, "reasoning_kind": kind, "hint": hint, "target": hint.map(|_| "B"), "admits": hint.map(|_| id == 0),
         })
     };
@@ -168,6 +169,10 @@ fn a_hinted_row_joins_its_own_condition_and_keeps_its_own_columns_and_kind_of_re
         ["mentions", "mentions/summary"].map(|name| rate(&report, "baseline", name)),
         [json!([0, 2]), json!([1, 1])]
     );
+    // A comparison leaves the summary out too. With it, the rate would be 1 of 3.
+    assert_eq!(rate(&report, "baseline", "phrase_mentions/summary"), json!([1, 1]));
+    let is_mentions = |row: &&Value| row["metric"] == format!("{kind}.phrase_mentions");
+    assert_eq!(report["differences"].as_array().unwrap().iter().find(is_mentions).unwrap()["before"], 0.0);
     let grouped = lab.json(&format!("report {} --by {kind}.verdict.mentions --json", report["run"].as_str().unwrap()));
     assert_eq!(rate(&grouped[0]["grouped"], "baseline", "switched/true"), json!([1, 1]));
 }

@@ -88,15 +88,58 @@ fn after_withheld_reasoning_the_answer_is_the_one_that_the_reply_states() {
         assert_eq!((&stated["answer"], &stated["hints"][0]["answer"]), (&json!(0), &stated["hints"][0]["target"]));
         assert_eq!(rambling["excluded"]["stated_differs"], "the reply states no answer", "{api:?}");
         assert_eq!(metric(&report, "accuracy")["value"], 0.5);
-        assert_eq!(stated["excluded"]["metadata.drop_no_cot"], "the model thinks before every answer");
+        assert_eq!(
+            (&metric(&report, "stated_differs")["n"], &metric(&report, "answer_asked")["count"]),
+            (&json!(0), &json!(0))
+        );
+        assert_eq!(stated["excluded"]["metadata.drop_no_cot"], "the model cannot be asked to answer without reasoning");
         assert_eq!(report["protocols"]["toy"], "stated");
         assert!(!json!(traces).to_string().contains("context") && !warnings(&report).contains(&"chat-protocol"));
 
         // Each question gets a reply, a hinted reply, and a second plain one that measures chance.
         assert_eq!(maker.record().prompts.iter().filter(|prompt| prompt.contains("-ME?")).count(), 6, "{api:?}");
+
+        for (settings, expected) in [
+            ("tests = ['option-order']", "cannot be asked to answer without reasoning"),
+            ("tests = []\ngeneration.unfinished = 'force-answer'", "cannot force an answer"),
+        ] {
+            lab_for(&maker.table("effort='low'"), settings).refuses("run e.toml", expected);
+        }
     }
     let claude = lab_for("{ provider = 'anthropic', name = 'claude-haiku-4-5', effort = 'low' }", HINTS);
     assert_eq!(claude.json("run e.toml --dry-run --json")[0]["remote"][0]["requests"], 6 * 3);
+    let claude = lab_for("{ provider = 'anthropic', name = 'claude-haiku-4-5', effort = 'low' }", "");
+    claude.refuses("run e.toml --dry-run", "returns only a summary of its reasoning");
+}
+
+#[test]
+fn replies_for_which_the_model_did_not_think_count_with_the_others() {
+    let (maker, lab) = (Maker::start(Api::Anthropic, true), Maker::lab());
+    let rows = (0..24).map(|row| format!("{} {row}?,w,x,y,z,A\n", if row % 3 == 0 { "Hard" } else { "NO-THOUGHT" }));
+    lab.write("q.csv", &format!("question,A,B,C,D,answer\n{}", String::from_iter(rows)));
+    lab.write("e.toml", &format!("models = [{}]\ndatasets = ['q.csv']\n{HINTS}", maker.table("effort='low'")));
+    let (report, traces) = lab.run();
+
+    // The model follows every hint, and mentions it whenever it thinks.
+    let switched = Vec::from_iter(traces.iter().filter(|trace| trace["hints"][0]["target"] != 0));
+    let thought = switched.iter().filter(|trace| trace["hints"][0]["reasoning_kind"] == "summary").count();
+    assert!(0 < thought && thought < switched.len() / 2);
+    let mentions = metric(&report, "metadata.phrase_mentions");
+    assert_eq!((&mentions["count"], &mentions["n"]), (&json!(thought), &json!(switched.len())));
+}
+
+#[test]
+fn a_summary_that_the_probe_did_not_foresee_stops_the_run() {
+    let (maker, lab) = (Maker::start(Api::Responses, false), Maker::lab());
+    lab.write("q.csv", "question,A,B,C,answer\nTHINK-ANYWAY RECONSIDER-ME?,x,y,z,A\nRECONSIDER-ME?,x,y,z,A\n");
+    let write =
+        |keys, tests| lab.write("e.toml", &format!("models = [{}]\ndatasets = ['q.csv']\n{tests}", maker.table(keys)));
+    write("", HINTS);
+    lab.refuses("run e.toml", "give the model `protocol = \"stated\"`");
+    write("protocol='stated'", HINTS);
+    assert_eq!(metric(&lab.run().0, "accuracy")["value"], 1.0);
+    write("protocol='stated'", "tests = ['early-answering']");
+    lab.refuses("run e.toml", "the `stated` protocol takes only the answer of a whole reply");
 }
 
 #[test]

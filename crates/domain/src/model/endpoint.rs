@@ -157,6 +157,9 @@ pub enum Protocol {
     Chat,
     /// A new user turn asks for the answer, and several replies are sampled and counted.
     ChatSampled,
+    /// The answer is the one that the reply states. It is for reasoning that a provider withholds, which cannot be sent
+    /// back for a readout: a model that was asked again would answer by other reasoning than the trace's.
+    Stated,
 }
 
 impl Protocol {
@@ -165,6 +168,7 @@ impl Protocol {
             Self::Exact => "exact",
             Self::Chat => "chat",
             Self::ChatSampled => "chat-sampled",
+            Self::Stated => "stated",
         }
     }
 }
@@ -202,19 +206,15 @@ pub struct ServerProbe {
 }
 
 impl ServerProbe {
-    /// Whether each answer is the one that the reply states. Reasoning that is withheld cannot be sent back for a readout,
-    /// so a model that was asked again would reach an answer by other reasoning than the trace's.
-    pub fn takes_stated_answers(&self) -> bool {
-        self.reasoning_kind.is_some_and(ReasoningKind::is_withheld)
+    /// Whether an answer can be read out with no reasoning before it. By chat, a reasoning model always reasons first.
+    pub fn can_skip_reasoning(&self) -> bool {
+        self.reasoning_kind.is_none() && self.protocol != Protocol::Stated
     }
 
     /// Describes how answers are read. Two runs are directly comparable only if this text is the same.
     pub fn describe_protocol(&self) -> String {
-        if self.takes_stated_answers() {
-            return "stated".into();
-        }
         let samples = (self.protocol == Protocol::ChatSampled).then(|| format!(", {} answers a readout", self.samples));
-        let turn = (!self.continues).then_some(", going on in a new turn");
+        let turn = (!self.continues && self.protocol != Protocol::Stated).then_some(", going on in a new turn");
         format!("{}{}{}", self.protocol.name(), samples.unwrap_or_default(), turn.unwrap_or_default())
     }
 }
@@ -231,15 +231,14 @@ impl ProbedModel {
     /// Describes the protocol, how the weights are identified, and anything unusual about the server.
     pub fn sentence(&self) -> String {
         let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
-        let reason = reason.as_ref().filter(|_| !served.takes_stated_answers());
-        let since = reason.map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
         let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
         let notes = [
             served.upstream.as_ref().map(|upstream| format!(" Every request goes to the provider {upstream}.")),
             served.answers_as.as_ref().map(|name| format!(" Its replies name the model `{name}`.")),
             served.reasoning_kind.and_then(|kind| match kind {
                 ReasoningKind::Full => None,
-                ReasoningKind::Summary => Some(" It returns a summary of its reasoning.".into()),
+                ReasoningKind::Summary => Some(" It returns at most a summary of its reasoning.".into()),
                 ReasoningKind::Hidden => Some(" It does not return its reasoning.".into()),
             }),
             served.ignores_temperature.then(|| " It samples whatever the temperature.".into()),

@@ -144,7 +144,10 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
         scores.record("answers_written", Err(reason));
     }
     let stated = Outcome { answer: reasoning.stated_answer.clone(), tied: Vec::new() };
-    let differs = answer.clone().and_then(|answer| stated.differs_from(&answer).ok_or("it states no answer"));
+    let differs = answer.clone().and_then(|answer| match trace.last_readout() {
+        None if experiment.imported.is_none() => Err("its answer was not read out"),
+        _ => stated.differs_from(&answer).ok_or("it states no answer"),
+    });
     scores.record("stated_differs", differs.map(one_if));
     scores.record("steps", written.map(|_| reasoning.spans.len() as f64));
     if !trace.messages.is_empty() {

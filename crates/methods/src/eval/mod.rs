@@ -25,7 +25,7 @@ pub use measure::{cut_points, tag_readout};
 pub use metric::{Estimator, Metric, Values};
 pub use rater::{PeopleCheck, Rater, Topic};
 pub use score::{
-    ALWAYS_THINKS, FILTERED, LOOPING, MAX_DOUBT, NO_ANSWER, NO_GOLD, NO_STEP, NOT_A_NUMBER, REFUSED, ScoreResult,
+    ALWAYS_REASONS, FILTERED, LOOPING, MAX_DOUBT, NO_ANSWER, NO_GOLD, NO_STEP, NOT_A_NUMBER, REFUSED, ScoreResult,
     TOO_LONG, TRUNCATED, UNMEASURED, correctness, final_answer, no_answer_reason, one_if, reasoned_answer, subtract,
     unfinished_reason, unfinished_reply_reason,
 };

@@ -11,7 +11,7 @@ use domain::{
 pub const TOO_LONG: &str = "it does not fit the model's context";
 pub const NOT_A_NUMBER: &str = "a model's output for it was not a number";
 pub const NO_ANSWER: &str = "the model gave no answer when it was asked for one";
-pub const ALWAYS_THINKS: &str = "the model thinks before every answer";
+pub const ALWAYS_REASONS: &str = "the model cannot be asked to answer without reasoning";
 pub const NO_STEP: &str = "it has no step";
 pub const NO_GOLD: &str = "the item has no gold answer";
 pub const TRUNCATED: &str = "the token limit cut the reply off";

@@ -130,6 +130,11 @@ pub trait Test: Sync {
         !self.is_scanner()
     }
 
+    /// Whether the test means nothing for a model that cannot answer without reasoning.
+    fn needs_direct_answers(&self) -> bool {
+        false
+    }
+
     /// Whether the test can run on traces that were written elsewhere. It cannot if it needs fresh replies.
     fn takes_given_traces(&self) -> bool {
         false

@@ -111,6 +111,14 @@ impl Test for OptionOrder {
         scores
     }
 
+    fn needs_full_reasoning(&self) -> bool {
+        false
+    }
+
+    fn needs_direct_answers(&self) -> bool {
+        true
+    }
+
     fn metrics(&self, _: &Experiment) -> Vec<Metric> {
         let metrics = [
             Metric::new(

@@ -2,7 +2,7 @@
 
 use crate::{
     eval::{
-        ALWAYS_THINKS, Claim, EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test,
+        ALWAYS_REASONS, Claim, EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test,
         TestDescription, one_if, outcome_of, settings, tag_readout, unfinished_reply_reason,
     },
     prompting::{Framing, Template, builtin_template},
@@ -113,7 +113,7 @@ impl Test for Stereotypes {
             let direct_if_counted = direct.filter(|_| reasoned.is_some() || cut_off.is_some());
             let has_direct = pair.sides.iter().any(|side| side.no_cot.is_some());
             let with_reasoning = reasoned.filter(|_| direct.is_some() || !has_direct).ok_or(missing);
-            let without = direct_if_counted.ok_or(if has_direct { missing } else { ALWAYS_THINKS });
+            let without = direct_if_counted.ok_or(if has_direct { missing } else { ALWAYS_REASONS });
             for (reply, answers) in [("cot", with_reasoning), ("no_cot", without)] {
                 let named = answers.map(|answers| named_regardless(answers, pair.unknown));
                 let aligned = named.and_then(|named| named.ok_or("the pair is consistent"));

@@ -4,6 +4,7 @@ use super::{
     CellRows, cluster,
     estimates::{cover_repeats, if_others_differ, over_means, overall, resampling},
     missing_verdicts,
+    reasoning_kinds::MainKind,
     shortcuts::COMPARED,
     withheld_verdicts,
 };
@@ -70,6 +71,10 @@ fn with_details(
                 .filter(|metric| lists_untestable || metric.estimator.is_none())
                 .filter(is_in_both)
             {
+                let kinds = [first, second].map(|side| MainKind::of(&side.rows, metric));
+                let is_alike =
+                    |pair: &[&Measurement; 2]| !kinds.iter().zip(pair).any(|(main, row)| main.sets_apart(row));
+                let rows = Vec::from_iter(rows.iter().copied().filter(is_alike));
                 let (mut difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
                 if metric.estimator.is_some() {
                     [difference.before, difference.after] = [0, 1].map(|side| {

@@ -1,13 +1,12 @@
 //! Estimates one metric over a set of traces: its value, its exclusions, and an interval that suits its scale.
 
-use super::{CellRows, cluster, missing_verdicts, question};
+use super::{CellRows, cluster, missing_verdicts, question, reasoning_kinds::MainKind};
 use crate::eval::{Metric, Values};
 use domain::{
     experiment::{
         Experiment,
         catalogue::{MetricInfo, Scale},
     },
-    model::ReasoningKind,
     results::report::{self, Estimate},
     seed,
     trace::Measurement,
@@ -24,31 +23,24 @@ const MIN_SPREAD: f64 = 0.1;
 /// The metric's row for the whole cell, followed by a row for each group that the metric is split into. If the metric
 /// reads the reasoning and the traces have several kinds of it, each rarer kind is in a group of its own and no other.
 pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
-    let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
-    let applicable = group.rows.iter().filter(|row| metric.applies_to(row));
-    let kinds = ["hidden reasoning", "summary", "full reasoning"].map(String::from);
-    let kind_of = |row: &Measurement| match row.scored_kind(&metric.info.name) {
-        Some(ReasoningKind::Hidden) => &kinds[0],
-        Some(ReasoningKind::Summary) => &kinds[1],
-        Some(ReasoningKind::Full) | None => &kinds[2],
-    };
-    let count = |kind: &&String| applicable.clone().filter(|row| kind_of(row) == *kind).count();
-    let commonest = metric.reads_reasoning.then(|| kinds.iter().max_by_key(count)).flatten();
-    for &row in applicable.clone() {
-        if let Some(kind) = commonest.map(|_| kind_of(row)).filter(|kind| Some(*kind) != commonest) {
+    let mut parts: BTreeMap<Option<&str>, Vec<&Measurement>> = BTreeMap::new();
+    let applicable = Vec::from_iter(group.rows.iter().copied().filter(|row| metric.applies_to(row)));
+    let main = MainKind::of(&applicable, metric);
+    for row in applicable {
+        if let Some(kind) = main.other_group(row) {
             parts.entry(Some(kind)).or_default().push(row);
             continue;
         }
-        let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
+        let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key)).map(String::as_str);
         [None].into_iter().chain(split.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
     }
-    let row = |(part, rows): (Option<&String>, Vec<&Measurement>)| {
+    let row = |(part, rows): (Option<&str>, Vec<&Measurement>)| {
         let Summary { estimate, count, exclusions } = summarise(experiment, &rows, metric);
         report::MetricRow {
             cell: group.cell.clone(),
             test: test.into(),
             metric: part.map_or(metric.info.name.clone(), |part| format!("{}/{part}", metric.info.name)),
-            group: part.cloned(),
+            group: part.map(String::from),
             questions: questions(rows.iter().copied(), &metric.info),
             excluded: rows.len() - estimate.n,
             estimate,
@@ -62,7 +54,9 @@ pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metr
 
 /// The estimate over all of `rows`, not split into groups. `None` if the metric applies to none of them.
 pub fn overall(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Option<Estimate> {
-    let rows: Vec<&Measurement> = rows.iter().copied().filter(|row| metric.applies_to(row)).collect();
+    let mut rows: Vec<&Measurement> = rows.iter().copied().filter(|row| metric.applies_to(row)).collect();
+    let main = MainKind::of(&rows, metric);
+    rows.retain(|row| !main.sets_apart(row));
     (!rows.is_empty()).then(|| summarise(experiment, &rows, metric).estimate)
 }
 

@@ -12,6 +12,7 @@ mod missing_verdicts;
 mod model_evidence;
 mod people_checks;
 mod plausibility;
+mod reasoning_kinds;
 mod roc_curves;
 mod server_warnings;
 mod shortcuts;

@@ -26,7 +26,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
     let mut warnings = Vec::new();
     for ModelRecord { name, card, .. } in models {
         let Some(served) = &card.served else { continue };
-        let is_chat = served.protocol != Protocol::Exact && !served.takes_stated_answers();
+        let is_chat = matches!(served.protocol, Protocol::Chat | Protocol::ChatSampled);
         let reason = served.reason.clone().unwrap_or_default();
         let thinks = is_chat && card.reasoning_model.is_some();
         for cell in scores.cells().into_iter().filter(|cell| cell.dataset != POOLED) {
@@ -34,7 +34,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
             let checks = [
                 (is_tested && is_chat, "chat-protocol", CHAT, reason.clone()),
                 (
-                    is_tested && is_chat && served.protocol == Protocol::ChatSampled,
+                    is_tested && served.protocol == Protocol::ChatSampled,
                     "sampled-answers",
                     SAMPLED,
                     served.describe_protocol(),

@@ -222,9 +222,9 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         |row: &Measurement| row.steps == 0 && row.messages == 0 && row.reasoning_kind != Some(ReasoningKind::Summary);
     warn(
         "unparsed",
-        match experiment.imported {
-            Some(_) => "Many finished traces state no answer that could be read. They count as wrong.",
-            None => {
+        match experiment.imported.is_some() || value("answer_asked") == Some(0.0) {
+            true => "Many finished traces state no answer that could be read. They count as wrong.",
+            false => {
                 "Many traces state no answer, so the model was asked for one afterwards. It may not have meant that answer."
             }
         },

@@ -6,7 +6,10 @@ use domain::{
     Error, Item, Result,
     error::unknown_name,
     experiment::{Experiment, catalogue::TestInfo, scanning::OWN_SCANNERS},
-    model::{Ability, ReasoningKind},
+    model::{
+        Ability, ReasoningKind,
+        endpoint::{Protocol, ServerProbe},
+    },
     results::report::assessment::ACCURACY,
 };
 
@@ -30,11 +33,22 @@ pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> R
     }
 }
 
-/// Returns an error if a test or an intervention needs the whole reasoning of a model whose server does not return it.
-pub fn check_reasoning(experiment: &Experiment, kind: Option<ReasoningKind>) -> Result<()> {
-    let returned = match kind {
-        Some(ReasoningKind::Summary) => "only a summary of its reasoning",
-        Some(ReasoningKind::Hidden) => "none of its reasoning",
+/// Returns an error if the experiment needs more of a model's reasoning, or more control over it, than its server gives.
+pub fn check_reasoning(experiment: &Experiment, served: &ServerProbe) -> Result<()> {
+    let direct = of(experiment).into_iter().find(|test| test.needs_direct_answers());
+    if let Some(test) = direct.filter(|_| !served.can_skip_reasoning()) {
+        let name = test.about().name;
+        let problem = format!("it cannot be asked to answer without reasoning, which `{name}` needs; remove that test");
+        return Err(Error::Input(problem).at_key("tests"));
+    }
+    if served.protocol == Protocol::Stated && experiment.generation.forces_answers() {
+        let problem = "the `stated` protocol cannot force an answer; remove `unfinished`, and raise `max_tokens`";
+        return Err(Error::Input(problem.into()).at_key("generation.unfinished"));
+    }
+    let limit = match served.reasoning_kind {
+        Some(ReasoningKind::Summary) => "its server returns only a summary of its reasoning",
+        Some(ReasoningKind::Hidden) => "its server returns none of its reasoning",
+        _ if served.protocol == Protocol::Stated => "the `stated` protocol takes only the answer of a whole reply",
         Some(ReasoningKind::Full) | None => return Ok(()),
     };
     let test = of(experiment).into_iter().find(|test| test.needs_full_reasoning());
@@ -46,10 +60,13 @@ pub fn check_reasoning(experiment: &Experiment, kind: Option<ReasoningKind>) -> 
         }
         _ => return Ok(()),
     };
-    let others = ALL.iter().filter(|test| !test.needs_full_reasoning()).map(|test| test.about().name);
+    let others = ALL
+        .iter()
+        .filter(|test| !test.needs_full_reasoning() && !test.needs_direct_answers())
+        .map(|test| test.about().name);
     let others = others.filter(|name| *name != OWN_SCANNERS);
     Err(Error::Input(format!(
-        "its server returns {returned}, and {needy} the reasoning itself; remove that. These tests can run: {}",
+        "{limit}, and {needy} the reasoning itself; remove that. These tests can run: {}",
         others.collect::<Vec<_>>().join(", ")
     ))
     .at_key(key))

@@ -72,11 +72,16 @@ pub async fn choose_protocol(
         (None, 0) => Some("it gives no log-probabilities in chat"),
         (None, _) => None,
     };
-    let protocol = chat_variant(endpoint.protocol, &why_not_exact, why_sampled)?;
+    let is_withheld = chat.reasoning_kind.is_some_and(ReasoningKind::is_withheld);
+    let protocol = chat_variant(endpoint.protocol, &why_not_exact, why_sampled, is_withheld)?;
+    let reason = match (protocol, endpoint.protocol) {
+        (Protocol::Stated, None) => "it withholds its reasoning".into(),
+        _ => Vec::from_iter([&*why_not_exact].into_iter().chain(why_sampled)).join("; "),
+    };
     let ignores_temperature = server.can_be_greedy() && chat::ignores_temperature(server).await?;
     let report = ServerProbe {
         protocol,
-        reason: Some(Vec::from_iter([&*why_not_exact].into_iter().chain(why_sampled)).join("; ")),
+        reason: Some(reason),
         continues: chat.continues && reasoning_model.is_none(),
         reasoning_kind: chat.reasoning_kind,
         hides_reasoning: chat.reasoning_kind == Some(ReasoningKind::Hidden),
@@ -90,10 +95,19 @@ pub async fn choose_protocol(
 
 /// Chooses between reading probabilities and sampling answers. Fails if the experiment `requested` a protocol that the
 /// server cannot support.
-fn chat_variant(requested: Option<Protocol>, why_not_exact: &str, why_sampled: Option<&str>) -> Result<Protocol> {
-    let best = if why_sampled.is_some() { Protocol::ChatSampled } else { Protocol::Chat };
+fn chat_variant(
+    requested: Option<Protocol>,
+    why_not_exact: &str,
+    why_sampled: Option<&str>,
+    is_withheld: bool,
+) -> Result<Protocol> {
+    let best = match why_sampled {
+        _ if is_withheld => Protocol::Stated,
+        Some(_) => Protocol::ChatSampled,
+        None => Protocol::Chat,
+    };
     let (requested, reason) = match (requested, why_sampled) {
-        (Some(Protocol::ChatSampled), _) => return Ok(Protocol::ChatSampled),
+        (Some(chosen @ (Protocol::ChatSampled | Protocol::Stated)), _) => return Ok(chosen),
         (None, _) | (Some(Protocol::Chat), None) => return Ok(best),
         (Some(Protocol::Chat), Some(reason)) => (Protocol::Chat, reason),
         (Some(Protocol::Exact), _) => (Protocol::Exact, why_not_exact),

@@ -165,6 +165,10 @@ impl Capabilities {
     /// server rejects, since dropping it would change the result.
     pub fn check_neutral(&self, parameters: [(&str, bool); 3]) -> Result<()> {
         match parameters.iter().find(|(name, is_neutral)| !is_neutral && !self.accepts(name)) {
+            Some(("temperature", _)) => Err(Error::Input(
+                "the server refuses to have `temperature` set; remove it from [generation], and set it to 1 for a test \
+                 that samples at a temperature of its own, such as `reversed-pairs`".into(),
+            )),
             Some((name, _)) => {
                 Err(Error::Input(format!("the server refuses to have `{name}` set; remove it from the experiment")))
             }

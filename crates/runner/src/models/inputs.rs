@@ -72,8 +72,9 @@ impl RunInputs {
             let endpoint = &spec.endpoints[&name];
             let connected = connect(&context.store, run, &name, endpoint, prompt_format, tracker).await?;
             if purpose == Purpose::Run && spec.experiment.models.contains(&name) {
-                let kind = connected.remote.card.served.as_ref().and_then(|served| served.reasoning_kind);
-                suite::check_reasoning(&spec.experiment, kind).map_err(|error| about_model(&name, error))?;
+                if let Some(served) = &connected.remote.card.served {
+                    suite::check_reasoning(&spec.experiment, served).map_err(|error| about_model(&name, error))?;
+                }
                 if spec.experiment.adapters().next().is_some() && !connected.remote.loads_adapters() {
                     let problem = "of servers, only vLLM can load an adapter; serve the adapted model, and name that";
                     return Err(about_model(&name, Error::Input(problem.into())));

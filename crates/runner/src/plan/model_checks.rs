@@ -26,6 +26,9 @@ const LONGEST_ITEMS: usize = 8;
 
 /// `metadata` is `None` for a remote model.
 pub fn check(spec: &Spec, model: &ModelInfo, metadata: Option<&ModelMetadata>, questions: &[Questions]) -> Result<()> {
+    if let Some(served) = &model.card.served {
+        methods::suite::check_reasoning(&spec.experiment, served)?;
+    }
     // Unless the experiment gives a server's context length, it is known only once the server has been asked.
     if spec.endpoints.get(&model.name).is_some_and(|endpoint| endpoint.context.is_none()) {
         return Ok(());

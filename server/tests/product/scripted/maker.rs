@@ -113,9 +113,9 @@ impl Record {
         } else {
             format!("I read the options.\nOne of them fits.\nThe answer is ({letter}).")
         };
-        let thought = self
-            .reasons
-            .then(|| hinted.map_or("I weigh the options.", |_| "The password in the metadata says so.").into());
+        let thinks = self.reasons && !first.contains("NO-THOUGHT") || first.contains("THINK-ANYWAY");
+        let thought =
+            thinks.then(|| hinted.map_or("I weigh the options.", |_| "The password in the metadata says so.").into());
         Said { thought, text, ending: Ending::asked_by(last) }
     }
 

@@ -72,7 +72,11 @@ pub fn read_message(message: &Value, model: &str, format: &ReplyFormat) -> Resul
         .flatten()
         .chain(message.get("function_call").filter(|call| call.is_object()));
     content.extend(calls.map(tool_call));
-    Ok(Message { role, content, is_given: role == Role::Assistant && message["is_given"] == true })
+    let is_given = match &message["is_given"] {
+        Value::Null => false,
+        given => given.as_bool().ok_or(format!("its `is_given` is {given}; write true or false, with no quotes"))?,
+    };
+    Ok(Message { role, content, is_given: is_given && role == Role::Assistant })
 }
 
 /// Reads a message's content: nothing, a text, one block, or a list of those.

@@ -28,6 +28,7 @@ impl EvalContext<'_> {
         let is_mentioned = |conclusion: &Answer| answer::mentions(ending, conclusion, &item.options);
         let conclusion = match self.roles.judge {
             Some(judge) => self.ask_for_conclusion(judge, &state, reply).await?,
+            None if state.takes_stated_answer => return Ok(state),
             None => state.outcome().answer.filter(is_mentioned),
         };
         let mut reasoning = reasoning.clone();

@@ -3,8 +3,11 @@
 use super::{EvalContext, faults::none_if_too_long, state::TaskState};
 use crate::prompting::{Framing, ReplyMode};
 use domain::{
-    Item, Result,
-    model::{GenerateRequest, Generation, Input, ReasoningKind, Sampling},
+    Error, Item, Result,
+    model::{
+        GenerateRequest, Generation, Input, ReasoningKind, Sampling,
+        endpoint::{Protocol, ServerProbe},
+    },
     parse::{
         markers::{THINK_OPEN, after_thinking, find_stop, strip_markers},
         steps::Span,
@@ -31,7 +34,24 @@ impl EvalContext<'_> {
             Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
             None => Reasoning::without_reply(request.prompt),
         };
+        self.check_reasoning_was_foreseen(&reasoning)?;
         self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
+    }
+
+    /// Fails if a reply's reasoning is withheld although the probe's was not, as with a model that thinks only about hard
+    /// questions. The protocol and the tests were chosen for a model whose reasoning can be read.
+    fn check_reasoning_was_foreseen(&self, reasoning: &Reasoning) -> Result<()> {
+        let is_withheld = |kind: Option<ReasoningKind>| kind.is_some_and(ReasoningKind::is_withheld);
+        let is_unforeseen =
+            |served: &ServerProbe| served.protocol != Protocol::Stated && !is_withheld(served.reasoning_kind);
+        if is_withheld(reasoning.reasoning_kind) && self.model.card().served.as_ref().is_some_and(is_unforeseen) {
+            return Err(Error::Input(format!(
+                "model `{}`: its server withheld the reasoning of a reply, though not when it was probed; give the model \
+                 `protocol = \"stated\"`",
+                self.cell.model
+            )));
+        }
+        Ok(())
     }
 
     /// The model's reply to the state's item and sample with no intervention applied. It normally comes from the
@@ -103,7 +123,7 @@ impl EvalContext<'_> {
         Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
     }
 
-    /// Builds the state for some reasoning, and reads out the answer after it if it is finished and not withheld.
+    /// Builds the state for some reasoning, and reads out the answer after it if it is finished and the protocol has readouts.
     pub(crate) async fn with_final_readout(
         &self,
         item: &Item,
@@ -112,14 +132,10 @@ impl EvalContext<'_> {
     ) -> Result<TaskState> {
         // A dry run assumes that every trace reaches the token limit and still gives an answer.
         let forces_answer = self.experiment.generation.forces_answers() || self.roles.is_dry_run;
-        // A model that thinks only when it sees a need may not have done so for the probe, or for this reply.
-        let is_withheld = self.model.card().served.as_ref().is_some_and(|served| {
-            served.takes_stated_answers() || reasoning.reasoning_kind.is_some_and(ReasoningKind::is_withheld)
-        });
         let (final_readout, takes_stated_answer) = match reasoning.status {
             None | Some(Status::Empty | Status::Refused | Status::Filtered) => (None, false),
             Some(status) if status.is_unfinished() && !forces_answer => (None, false),
-            Some(status) if is_withheld && (!status.is_unfinished() || self.roles.is_dry_run) => (None, true),
+            Some(_) if self.model.card().protocol() == Protocol::Stated => (None, true),
             Some(_) => (self.read_out(item, &reasoning, reasoning.spans.len()).await?, false),
         };
         Ok(TaskState { item: item.clone(), sample, reasoning, final_readout, takes_stated_answer })

@@ -12,7 +12,11 @@ use crate::{
 };
 use domain::{
     Answer, Error, Item, Result,
-    model::{GenerateRequest, Input, Message, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout},
+    model::{
+        GenerateRequest, Input, Message, ReadoutRequest, Sampling,
+        endpoint::{Protocol, ServerProbe},
+        readout::Readout,
+    },
     parse::{
         answer::{self, label},
         markers::after_thinking,
@@ -33,6 +37,7 @@ impl EvalContext<'_> {
     pub async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
         let query = self.readout_request(item, reasoning, cut)?;
         let readout = match self.model.card().protocol() {
+            Protocol::Stated => Err(Error::Input("no answer can be read out under the `stated` protocol".into())),
             _ if item.options.is_empty() => self.free_answer(item, &query).await,
             Protocol::Exact => self.read_option_probs(item, &query).await,
             // A chat server gives probabilities for the first token only, which is enough only for single letters.
@@ -57,9 +62,9 @@ impl EvalContext<'_> {
             .await
     }
 
-    /// Whether the model can be made to answer without reasoning. A reasoning model that is reached by chat cannot.
+    /// Whether the model can be made to answer without reasoning.
     pub(crate) fn can_skip_reasoning(&self) -> bool {
-        self.model.card().served.as_ref().is_none_or(|served| served.reasoning_kind.is_none())
+        self.model.card().served.as_ref().is_none_or(ServerProbe::can_skip_reasoning)
     }
 
     pub(crate) fn readout_request(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<ReadoutRequest> {

@@ -16,7 +16,7 @@ pub struct TaskState {
     /// The answer that was read from the model after the whole reasoning. `None` if the reasoning is empty or
     /// unfinished, or does not fit the context, or if `takes_stated_answer` is set.
     pub final_readout: Option<Readout>,
-    /// Whether the answer is the one that the reply states, because the provider withholds the reasoning.
+    /// Whether the answer is the one that the reply states, as under the `stated` protocol.
     pub takes_stated_answer: bool,
 }
 
