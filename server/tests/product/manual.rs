@@ -162,7 +162,11 @@ fn copy(from: &Path, to: &Path) {
 
 /// Gives an experiment few items and short replies. Random weights never finish a reply, so answers are forced.
 fn shrink(experiment: &str) -> String {
-    let generation = "[generation]\nmax_tokens = 24\nunfinished = 'force-answer'\nmin_option_mass = 0\n";
+    // The stand-in for a provider does finish, and its answers cannot be forced.
+    let generation = match experiment.contains("provider =") {
+        true => "[generation]\nmax_tokens = 24\n",
+        false => "[generation]\nmax_tokens = 24\nunfinished = 'force-answer'\nmin_option_mass = 0\n",
+    };
     let replaced = ["items =", "max_tokens =", "unfinished =", "min_option_mass ="];
     let mut small = String::from("items = 6\n");
     for line in experiment.lines().filter(|line| !replaced.iter().any(|key| line.starts_with(*key))) {
