@@ -84,9 +84,6 @@ def check_families(binary: Path, scratch: Path, device: str) -> dict[str, bool]:
     """Checks each family in its checkpoint's dtype, and again in f32, where rounding cannot hide a fault."""
     passed = {}
     for source in sorted(path for path in (FIXTURES / "families").iterdir() if path.is_dir()):
-        if (source.name, device) == ("gpt-oss", "cuda"):
-            print("gpt-oss is left out, because CUDA refuses it")
-            continue
         folder = Path(shutil.copytree(source, scratch / source.name))
         shutil.copy(FIXTURES / "bf16/tokenizer.json", folder)
         path, weights = experiment(folder, "builtin:sums", 8, 24), folder / "model.safetensors"

@@ -30,6 +30,11 @@ pub fn failed_on_device(error: candle_core::Error) -> Error {
     if is_out_of_memory(&error) { out_of_memory() } else { failed(error) }
 }
 
+/// Describes a failure while `doing` something on the device. Running out of memory gets its usual advice.
+pub fn failed_in(doing: &str) -> impl Fn(candle_core::Error) -> Error {
+    move |error| if is_out_of_memory(&error) { out_of_memory() } else { Error::Failure(format!("{doing}: {error}")) }
+}
+
 /// The error for a request whose reply channel was dropped, which happens when the engine panics.
 pub fn request_dropped<E>(_: E) -> Error {
     failed("a request was dropped")

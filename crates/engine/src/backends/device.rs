@@ -1,7 +1,11 @@
 //! Chooses the device that a model runs on, opens its backend, and reports its free memory.
 
 use super::{candle::CandleBackend, cpu::CpuBackend, cuda::CudaBackend};
-use crate::{config::Config, errors::is_out_of_memory, kernels::cuda::Gpu};
+use crate::{
+    config::Config,
+    errors::{is_out_of_memory, out_of_memory},
+    kernels::cuda::Gpu,
+};
 use candle_core::DType;
 use domain::{Error, Result, error::Context, humanize::format_bytes};
 use std::{
@@ -115,17 +119,6 @@ impl Device {
         if self.is_gpu() { 192 } else { 48 }
     }
 
-    /// Refuses a model that needs an operation which this device's backend lacks.
-    pub(crate) fn check_supports(self, config: &Config) -> Result<()> {
-        let has_sinks = config.layers.iter().any(|layer| layer.attention.has_sinks);
-        match self {
-            Self::Cuda(_) if has_sinks || config.activation.limit().is_some() => {
-                Err(unusable("the CUDA kernels do not have this model's attention sinks and clamped gate"))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Opens the backend with a KV cache of `slots` tokens. A CUDA stream belongs to one thread, so use the backend on
     /// the thread that opened it.
     pub(crate) fn open(self, config: Config, dtype: DType, slots: usize) -> Result<AnyBackend> {
@@ -146,7 +139,7 @@ impl Device {
         let Self::Cuda(index) = self else { return self.open(config, dtype, 1) };
         CudaBackend::unchecked(Gpu::find(index).map_err(unusable)?, config, dtype)
             .map(AnyBackend::Cuda)
-            .map_err(unusable)
+            .map_err(|error| if is_out_of_memory(&error) { out_of_memory() } else { unusable(error) })
     }
 
     /// The memory available to a model once this process has unloaded its other models.

@@ -1,5 +1,6 @@
 //! The operations that inference needs from a device.
 
+use super::routing::Routing;
 use crate::{
     config::Config,
     sampling::{BlockSummary, LogitsQuery, Reading, read_on_host},
@@ -7,6 +8,7 @@ use crate::{
     weights::MatrixSource,
 };
 use candle_core::{DType, Device, Result, Tensor};
+use std::ops::Range;
 
 /// Copies a checkpoint's weights to a device. It is separate from [`Backend`] so that a checkpoint can be validated by
 /// loading it into a store that discards everything.
@@ -15,20 +17,25 @@ pub trait WeightStore {
     type Matrix;
     /// A bias, or the weight of a norm.
     type Vector;
+    /// One projection of all of a layer's experts.
+    type Experts;
 
     fn config(&self) -> &Config;
     fn matrix(&self, source: &dyn MatrixSource, role: MatrixRole) -> Result<Self::Matrix>;
     fn vector(&self, values: Vec<f32>) -> Result<Self::Vector>;
+    fn experts(&self, sources: Vec<AffineSource<impl MatrixSource>>) -> Result<Self::Experts>;
 }
 
 /// The tensor operations of a forward pass. A backend also owns the KV cache, in which each slot holds one token's keys
 /// and values for every layer, and its final hidden state.
 pub trait Backend: WeightStore + Sized {
     /// Activations, [token, width], in f32. A backend may round the results of `norm`, `gate` and `attend` to the type
-    /// of its weights, since those results go straight into a matrix product.
+    /// of its weights, since those results go straight into a matrix product, and also its [`MatrixRole::Hidden`]
+    /// products.
     type Rows;
     /// What the backend prepares once from a batch and uses in every layer, such as rotary angles and attention tiles.
     type Pass;
+    type Routing: Routing<Self>;
 
     fn is_gpu(&self) -> bool {
         !self.device().is_cpu()
@@ -53,18 +60,26 @@ pub trait Backend: WeightStore + Sized {
     fn add_bias(&self, x: Self::Rows, bias: &Self::Vector) -> Result<Self::Rows>;
     /// RMSNorm of each row.
     fn norm(&self, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
-    /// Adds `update`, the output of attention or the MLP, to the residual stream, after normalising `update` with
-    /// `update_norm` if there is one. Returns the new residual stream, and that stream normalised with `norm`.
+    /// Adds `update`, the output of attention or the MLP, to the residual stream. The update first gets its bias, then
+    /// `update_norm` if there is one, and then the model's `residual_scale`. Returns the new residual stream, and that
+    /// stream after `norm` if there is one.
     fn add_norm(
         &self,
         residual: Self::Rows,
-        update: &Self::Rows,
+        update: Product<Self>,
         update_norm: Option<&Self::Vector>,
-        norm: &Self::Vector,
+        norm: Option<&Self::Vector>,
     ) -> Result<(Self::Rows, Self::Rows)> {
-        let normed_update = update_norm.map(|weight| self.norm(update, weight)).transpose()?;
-        let residual = self.add(residual, normed_update.as_ref().unwrap_or(update))?;
-        self.norm(&residual, norm).map(|normed| (residual, normed))
+        let (mut update, scale) = (update.biased(self)?, self.config().residual_scale);
+        if let Some(weight) = update_norm {
+            update = self.norm(&update, weight)?;
+        }
+        if scale != 1.0 {
+            update = self.scaled(&update, scale.into())?;
+        }
+        let residual = self.add(residual, &update)?;
+        let normed = norm.map_or_else(|| self.scaled(&residual, 1.0), |weight| self.norm(&residual, weight))?;
+        Ok((residual, normed))
     }
     /// Returns a copy of `x`, multiplied by `factor`.
     fn scaled(&self, x: &Self::Rows, factor: f64) -> Result<Self::Rows> {
@@ -77,40 +92,44 @@ pub trait Backend: WeightStore + Sized {
     /// Computes activation(gate) × up from [token, gate ‖ up].
     fn gate(&self, x: &Self::Rows) -> Result<Self::Rows>;
 
-    /// Applies each group's layer to its rows of `x`. Each of `groups` is a layer, and its number of consecutive rows.
-    fn apply_groups(&self, x: &Self::Rows, groups: &[(&Affine<Self>, usize)]) -> Result<Self::Rows> {
-        self.map_groups(x, groups, |layer, rows| layer.apply(self, rows))
+    /// Copies some columns of `x`.
+    fn columns(&self, x: &Self::Rows, columns: Range<usize>) -> Result<Self::Rows> {
+        self.rows(&self.tensor(x)?.narrow(1, columns.start, columns.len())?)
     }
-    /// Like `apply_groups`, with any operation that keeps the number of rows.
-    fn map_groups(
-        &self,
-        x: &Self::Rows,
-        groups: &[(&Affine<Self>, usize)],
-        operation: impl Fn(&Affine<Self>, &Self::Rows) -> Result<Self::Rows>,
-    ) -> Result<Self::Rows> {
-        let (mut results, mut first) = (Vec::new(), 0);
-        for &(layer, count) in groups {
-            let rows = self.select(x, &Vec::from_iter(first..first + count as u32))?;
-            results.push(self.tensor(&operation(layer, &rows)?)?);
-            first += count as u32;
-        }
-        self.rows(&Tensor::cat(&results, 0)?)
-    }
-    /// Returns one row for each `per_row` of `picks`: their weighted sum. A pick is a row of `x` and its weight.
-    fn mix(&self, x: &Self::Rows, picks: &[(u32, f32)], per_row: usize) -> Result<Self::Rows> {
-        let (indexes, weights): (Vec<u32>, Vec<f32>) = picks.iter().copied().unzip();
-        let picked = self.tensor(&self.select(x, &indexes)?)?.reshape((picks.len() / per_row, per_row, ()))?;
-        let weights = Tensor::new(weights, self.device())?.reshape(((), per_row, 1))?;
-        self.rows(&picked.broadcast_mul(&weights)?.sum(1)?)
+    /// Puts the parts side by side.
+    fn join_columns(&self, parts: &[Self::Rows]) -> Result<Self::Rows> {
+        self.rows(&Tensor::cat(&parts.iter().map(|part| self.tensor(part)).collect::<Result<Vec<_>>>()?, 1)?)
     }
 
-    /// Normalises and rotates the heads in `projected`, which is [token, queries ‖ keys ‖ values], writes the keys and
-    /// values to the KV cache, and computes attention. The result is [token, query heads × head width].
+    /// Adds each adapter's output for `x` to `y`, in the rows that are listed with that adapter. Both have `count` rows.
+    /// Each list is in ascending order, and no row is in two.
+    fn add_low_ranks(
+        &self,
+        y: Self::Rows,
+        x: &Self::Rows,
+        count: usize,
+        adapters: &[(&LowRank<Self>, &[u32])],
+    ) -> Result<Self::Rows> {
+        adapters.iter().try_fold(y, |y, (low_rank, rows)| match rows.len() == count {
+            true => self.add(y, &low_rank.apply(self, x)?),
+            false => self.add_at(y, rows, &low_rank.apply(self, &self.select(x, rows)?)?),
+        })
+    }
+    /// Adds each shift, which is one row, to the rows of `heads` that are listed with it. No row is in two lists.
+    fn add_shifts(&self, heads: Self::Rows, shifts: &[(&Self::Rows, &[u32])]) -> Result<Self::Rows> {
+        let add =
+            |heads, &(shift, rows): &(_, &[u32])| self.add_at(heads, rows, &self.select(shift, &vec![0; rows.len()])?);
+        shifts.iter().try_fold(heads, add)
+    }
+
+    /// Adds the bias to `projected`, which is [token, queries ‖ keys ‖ values], normalises and rotates its heads, writes
+    /// the keys and values to the KV cache, and computes attention. The result is [token, query heads × head width].
+    /// The layer's `qk_norm` says how `norms` apply.
     fn attend(
         &mut self,
         layer: usize,
-        projected: Self::Rows,
-        head_norms: Option<&HeadNorms<Self::Vector>>,
+        projected: Product<Self>,
+        norms: Option<&HeadNorms<Self::Vector>>,
         sinks: Option<&Self::Vector>,
         pass: &Self::Pass,
     ) -> Result<Self::Rows>;
@@ -138,6 +157,12 @@ pub trait Backend: WeightStore + Sized {
     }
 }
 
+/// A weight matrix and an optional bias, before they are loaded.
+pub struct AffineSource<M> {
+    pub weight: M,
+    pub bias: Option<Vec<f32>>,
+}
+
 /// A weight matrix and an optional bias, on a backend.
 pub struct Affine<B: WeightStore> {
     pub weight: B::Matrix,
@@ -151,11 +176,41 @@ impl<B: Backend> Affine<B> {
 
     /// Applies the layer with `weight` in place of its own weight.
     pub fn apply_with(&self, backend: &B, x: &B::Rows, weight: &B::Matrix) -> Result<B::Rows> {
-        let product = backend.matmul(x, weight)?;
-        match &self.bias {
-            Some(bias) => backend.add_bias(product, bias),
-            None => Ok(product),
+        Product { rows: backend.matmul(x, weight)?, bias: self.bias.as_ref() }.biased(backend)
+    }
+}
+
+/// A matrix product, and a bias that has yet to be added to it. A GPU adds the bias in the next operation's kernel.
+pub struct Product<'a, B: Backend> {
+    pub rows: B::Rows,
+    pub bias: Option<&'a B::Vector>,
+}
+
+impl<B: Backend> Product<'_, B> {
+    pub fn without_bias(rows: B::Rows) -> Self {
+        Self { rows, bias: None }
+    }
+
+    pub fn biased(self, backend: &B) -> Result<B::Rows> {
+        match self.bias {
+            Some(bias) => backend.add_bias(self.rows, bias),
+            None => Ok(self.rows),
         }
+    }
+}
+
+/// The LoRA factors of one linear layer, on the device. The layer may stack several modules, such as the query, key and
+/// value projections, so their factors are stacked too. Both factors are in f32.
+pub struct LowRank<B: Backend> {
+    /// The modules' A factors, one below another.
+    pub down: B::Matrix,
+    /// The modules' B factors times the adapter's scale, as a block-diagonal matrix.
+    pub up: B::Matrix,
+}
+
+impl<B: Backend> LowRank<B> {
+    pub fn apply(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
+        backend.matmul(&backend.matmul(x, &self.down)?, &self.up)
     }
 }
 

@@ -1,20 +1,25 @@
 //! The devices that a model can run on. The layers are written once against [`Backend`], in `inference`, and
 //! [`TrainingBackend`], in `training`. Three backends implement both traits: `cpu` and `cuda` with this crate's
-//! kernels, and `candle` with candle's operations, for Metal. `device` chooses among them.
+//! kernels, and `candle` with candle's operations, for Metal. `device` chooses among them. Each backend also
+//! names its [`Routing`] of tokens to experts.
 
 mod adam;
 mod candle;
 mod cpu;
 mod cuda;
 mod device;
+mod host_routing;
 mod inference;
+pub mod qk_norm;
+mod routing;
 mod training;
 
 pub use adam::Adam;
 pub use candle::SCRATCH_BYTES as CANDLE_SCRATCH_BYTES;
 pub use cuda::{CudaBackend, KernelCheck};
 pub use device::{AnyBackend, Device, GpuReservation};
-pub use inference::{Affine, Backend, HeadNorms, MatrixRole, WeightStore};
+pub use inference::{Affine, AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, WeightStore};
+pub use routing::Routing;
 pub use training::{AttentionContext, ExampleSpan, TrainingBackend, query_block};
 #[cfg(test)]
 pub use {candle::CandleBackend, cpu::CpuBackend};

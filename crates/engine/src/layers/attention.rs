@@ -6,10 +6,9 @@ use super::{
     hooks::{BackwardHooks, InferenceHooks, Recompute, TrainingHooks},
     linear::{Linear, Module, Proj},
     loader::Loader,
-    qk_norm,
 };
 use crate::{
-    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, TrainingBackend, WeightStore},
+    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, Product, TrainingBackend, WeightStore, qk_norm},
     config::{AttentionConfig, Config, QkNorm},
     weights::WeightSource,
 };
@@ -77,8 +76,8 @@ impl<B: WeightStore> Attention<B> {
             QkNorm::EachHead => (norms(1, 1)?, None),
             QkNorm::AllHeads => (None, norms(heads.query, heads.key_value)?),
         };
-        let sinks = [(format!("model.layers.{layer}.self_attn.sinks"), heads.query)];
-        let sinks = attention.has_sinks.then(|| loader.vector(&sinks)).transpose()?;
+        let sinks = format!("model.layers.{layer}.self_attn.sinks");
+        let sinks = attention.has_sinks.then(|| loader.vector(&sinks, heads.query)).transpose()?;
         let modules = attention.modules(loader.config());
         let qkv_proj = loader.linear((layer, Proj::Qkv), &modules, attention.has_qkv_bias)?;
         let o_proj = loader.linear((layer, Proj::O), &modules, attention.has_output_bias)?;
@@ -94,21 +93,21 @@ impl<B: Backend> Attention<B> {
         hooks: &mut impl InferenceHooks<B>,
         pass: &B::Pass,
         x: &B::Rows,
-    ) -> Result<B::Rows> {
-        let projected = hooks.project(backend, &self.qkv_proj, x)?;
-        let projected = self.normed(backend, &projected)?.unwrap_or(projected);
-        let heads = backend.attend(self.layer, projected, self.head_norms.as_ref(), self.sinks.as_ref(), pass)?;
+    ) -> Result<Product<'_, B>> {
+        let (projected, norms) =
+            (hooks.product(backend, &self.qkv_proj, x)?, self.head_norms.as_ref().or(self.whole_norms.as_ref()));
+        let heads = backend.attend(self.layer, projected, norms, self.sinks.as_ref(), pass)?;
         let heads = hooks.edit_heads(backend, self.layer, heads)?;
-        hooks.project(backend, &self.o_proj, &heads)
-    }
-
-    /// The projections after the norms over all heads. `None` if the model has no such norms.
-    fn normed(&self, backend: &B, projected: &B::Rows) -> Result<Option<B::Rows>> {
-        self.whole_norms.as_ref().map(|norms| qk_norm::forward(backend, norms, projected)).transpose()
+        hooks.product(backend, &self.o_proj, &heads)
     }
 }
 
 impl<B: TrainingBackend> Attention<B> {
+    /// The projections after the norms over all heads. `None` if the model has no such norms.
+    fn normed(&self, backend: &B, projected: &B::Rows) -> Result<Option<B::Rows>> {
+        self.whole_norms.as_ref().map(|norms| qk_norm::forward(backend, norms, projected)).transpose()
+    }
+
     /// The forward pass for training, over whole examples and without the KV cache.
     pub(super) fn forward_with_tape(
         &self,

@@ -7,7 +7,7 @@ use super::{
     mlp::{Mlp, MlpTape},
 };
 use crate::{
-    backends::{Backend, TrainingBackend, WeightStore},
+    backends::{Backend, Product, TrainingBackend, WeightStore},
     config::NormPlacement,
     weights::WeightSource,
 };
@@ -84,9 +84,9 @@ impl<B: Backend> DecoderLayer<B> {
     ) -> Result<(B::Rows, B::Rows)> {
         let update = self.attention.forward(backend, hooks, pass, &normed)?;
         (residual, normed) =
-            self.attention_norms.add_and_norm(backend, residual, update, self.mlp_norms.before.as_ref())?;
-        let update = self.mlp.forward(backend, hooks, &normed)?;
-        self.mlp_norms.add_and_norm(backend, residual, update, next_norm)
+            backend.add_norm(residual, update, self.attention_norms.after.as_ref(), self.mlp_norms.before.as_ref())?;
+        let update = Product::without_bias(self.mlp.forward(backend, hooks, &normed)?);
+        backend.add_norm(residual, update, self.mlp_norms.after.as_ref(), next_norm)
     }
 }
 
@@ -149,22 +149,7 @@ fn rescaled<B: Backend>(backend: &B, x: &B::Rows) -> Result<Option<B::Rows>> {
     (scale != 1.0).then(|| backend.scaled(x, scale.into())).transpose()
 }
 
-impl<B: Backend> Norms<B> {
-    /// Adds a block's output to the residual stream. Returns the sum, and the sum after `next_norm`.
-    fn add_and_norm(
-        &self,
-        backend: &B,
-        residual: B::Rows,
-        update: B::Rows,
-        next_norm: Option<&B::Vector>,
-    ) -> Result<(B::Rows, B::Rows)> {
-        let Some(next_norm) = next_norm else {
-            let (sum, _) = self.add_to_residual(backend, &residual, update)?;
-            return backend.scaled(&sum, 1.0).map(|copy| (sum, copy));
-        };
-        backend.add_norm(residual, &rescaled(backend, &update)?.unwrap_or(update), self.after.as_ref(), next_norm)
-    }
-
+impl<B: TrainingBackend> Norms<B> {
     /// Adds a block's output to the residual stream, through the output norm if there is one. Returns the sum, and
     /// also `update` if that norm's backward pass will need it.
     fn add_to_residual(&self, backend: &B, residual: &B::Rows, update: B::Rows) -> Result<(B::Rows, Option<B::Rows>)> {
@@ -173,9 +158,7 @@ impl<B: Backend> Norms<B> {
             None => Ok((backend.add(rescaled(backend, &update)?.unwrap_or(update), residual)?, None)),
         }
     }
-}
 
-impl<B: TrainingBackend> Norms<B> {
     /// Takes `gradient` back through the output norm, whose input was `update`, or through the residual scale. `None`
     /// if there is neither.
     fn output_backward(&self, backend: &B, update: Option<&B::Rows>, gradient: &B::Rows) -> Result<Option<B::Rows>> {

@@ -1,27 +1,26 @@
 //! A mixture of experts: a router sends each token through a few of many small gated MLPs, and their outputs are mixed.
 //!
-//! A pass's tokens are grouped by expert, so that each expert's weights are read once. Adapters do not change the
-//! experts or the router, but gradients flow through both.
+//! The backend's [`Routing`] groups a pass's tokens by expert. Adapters do not change the experts or the router, but
+//! gradients flow through both.
 
-use super::{loader::Loader, routing::Routing};
+use super::loader::Loader;
 use crate::{
-    backends::{Affine, Backend, MatrixRole, TrainingBackend, WeightStore},
+    backends::{Affine, Backend, MatrixRole, Routing, TrainingBackend, WeightStore},
     config::ExpertsConfig,
     weights::WeightSource,
 };
-use candle_core::{Result, Tensor};
+use candle_core::Result;
 
 pub struct Experts<B: WeightStore> {
     config: ExpertsConfig,
     router: Affine<B>,
-    /// This field and the next have one entry for each expert.
-    gate_up_proj: Vec<Affine<B>>,
-    down_proj: Vec<Affine<B>>,
+    gate_up_proj: B::Experts,
+    down_proj: B::Experts,
 }
 
-/// The activations that the backward pass needs. Both matrices have one row for each of the routing's assignments.
+/// The activations that the backward pass needs. Both matrices have one row for each of the routing's picks.
 pub struct ExpertsTape<B: Backend> {
-    routing: Routing,
+    routing: B::Routing,
     gate_up: B::Rows,
     outputs: B::Rows,
 }
@@ -33,51 +32,44 @@ impl<B: WeightStore> Experts<B> {
         config: ExpertsConfig,
     ) -> domain::Result<Self> {
         let (ExpertsConfig { count, intermediate, has_bias, .. }, hidden) = (config, loader.config().hidden);
-        let mut each = |names: &[&str], outputs: usize, inputs: usize| -> domain::Result<Vec<_>> {
-            let load = |expert| {
-                let parts = names.iter().map(|name| (format!("mlp.experts.{expert}.{name}"), outputs));
-                loader.affine(layer, &Vec::from_iter(parts), inputs, has_bias, MatrixRole::Hidden)
-            };
-            (0..count).map(load).collect()
-        };
         Ok(Self {
             config,
-            gate_up_proj: each(&["gate_proj", "up_proj"], intermediate, hidden)?,
-            down_proj: each(&["down_proj"], hidden, intermediate)?,
+            gate_up_proj: loader.experts(layer, config, &["gate_proj", "up_proj"], (intermediate, hidden))?,
+            down_proj: loader.experts(layer, config, &["down_proj"], (hidden, intermediate))?,
             router: loader.affine(layer, &[("mlp.gate".into(), count)], hidden, has_bias, MatrixRole::Logits)?,
         })
     }
 }
 
 impl<B: Backend> Experts<B> {
-    /// `x` and the result are [token, hidden].
-    pub(super) fn forward(&self, backend: &B, x: &B::Rows) -> Result<(B::Rows, ExpertsTape<B>)> {
-        let logits = backend.tensor(&self.router.apply(backend, x)?)?.to_vec2()?;
-        let routing = Routing::new(&logits, self.config);
-        let assigned = backend.select(x, &routing.tokens)?; // [assignment, hidden]
-        let gate_up = backend.apply_groups(&assigned, &routing.groups(&self.gate_up_proj))?;
-        let outputs = backend.apply_groups(&backend.gate(&gate_up)?, &routing.groups(&self.down_proj))?;
-        Ok((backend.mix(&outputs, &routing.picks, self.config.active)?, ExpertsTape { routing, gate_up, outputs }))
+    /// The forward pass for inference. `x` and the result are [token, hidden].
+    pub(super) fn forward(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
+        let routing = B::Routing::new(backend, &self.router, x, self.config)?;
+        let gated = routing.gate(backend, &self.gate_up_proj, x)?; // [pick, intermediate]
+        routing.mix(backend, &routing.apply(backend, &self.down_proj, &gated)?)
     }
 }
 
 impl<B: TrainingBackend> Experts<B> {
+    /// The forward pass for training.
+    pub(super) fn forward_with_tape(&self, backend: &B, x: &B::Rows) -> Result<(B::Rows, ExpertsTape<B>)> {
+        let routing = B::Routing::new(backend, &self.router, x, self.config)?;
+        let gate_up = routing.apply(backend, &self.gate_up_proj, &routing.spread(backend, x)?)?;
+        let outputs = routing.apply(backend, &self.down_proj, &backend.gate(&gate_up)?)?;
+        Ok((routing.mix(backend, &outputs)?, ExpertsTape { routing, gate_up, outputs }))
+    }
+
     /// Takes the gradient of the block's output, and returns the gradient of its input.
     pub(super) fn backward(&self, backend: &B, tape: &ExpertsTape<B>, gradient: &B::Rows) -> Result<B::Rows> {
         let ExpertsTape { routing, gate_up, outputs } = tape;
-        let through = |experts: &[Affine<B>], gradient: &B::Rows| {
-            backend.map_groups(gradient, &routing.groups(experts), |expert, gradient| {
-                backend.matmul_backward(gradient, &expert.weight)
-            })
-        };
         // An expert's output is scaled by its routing weight. That factor is applied last, which gives the same result.
-        let assigned = backend.select(gradient, &routing.tokens)?;
-        let grad_gate_up = backend.gate_backward(&through(&self.down_proj, &assigned)?, gate_up)?;
-        let grad_assigned = through(&self.gate_up_proj, &grad_gate_up)?;
-        let through_experts = backend.mix(&grad_assigned, &routing.picks, self.config.active)?;
+        let gradient = routing.spread(backend, gradient)?;
+        let grad_gated = routing.apply_backward(backend, &self.down_proj, &gradient)?;
+        let grad_gate_up = backend.gate_backward(&grad_gated, gate_up)?;
+        let through_experts =
+            routing.mix(backend, &routing.apply_backward(backend, &self.gate_up_proj, &grad_gate_up)?)?;
 
-        let grad_weights = (backend.tensor(&assigned)? * backend.tensor(outputs)?)?.sum(1)?.to_vec1()?;
-        let grad_logits = backend.rows(&Tensor::new(routing.backward(&grad_weights), backend.device())?)?;
+        let grad_logits = routing.logits_backward(backend, &gradient, outputs)?;
         backend.add(through_experts, &backend.matmul_backward(&grad_logits, &self.router.weight)?)
     }
 }

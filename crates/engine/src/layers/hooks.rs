@@ -2,7 +2,7 @@
 //! and `training` implements the others.
 
 use super::linear::Linear;
-use crate::backends::{Backend, ExampleSpan, TrainingBackend};
+use crate::backends::{Backend, ExampleSpan, Product, TrainingBackend};
 use candle_core::Result;
 
 /// Attention and the MLP apply every linear layer through this trait, so that adapters and unlearned weights apply.
@@ -12,6 +12,9 @@ pub trait Projector<B: Backend> {
 
 /// The hooks of a forward pass for inference.
 pub trait InferenceHooks<B: Backend>: Projector<B> {
+    /// Like `project`, but may leave the bias for the next operation to add.
+    fn product<'a>(&self, backend: &B, linear: &'a Linear<B>, x: &B::Rows) -> Result<Product<'a, B>>;
+
     /// May read or change attention's output, [token, query heads × width], before the output projection.
     fn edit_heads(&mut self, backend: &B, layer: usize, heads: B::Rows) -> Result<B::Rows>;
 }

@@ -2,11 +2,12 @@
 
 use super::linear::{Linear, LinearId, Module};
 use crate::{
-    backends::{Affine, MatrixRole, WeightStore},
-    config::Config,
+    backends::{Affine, AffineSource, MatrixRole, WeightStore},
+    config::{Config, ExpertsConfig},
+    errors::failed_in,
     weights::{MatrixSource, WeightSource},
 };
-use domain::{Result, error::Context};
+use domain::Result;
 
 const LOADING: &str = "cannot load the weights";
 
@@ -21,7 +22,7 @@ impl<B: WeightStore, W: WeightSource> Loader<B, W> {
     }
 
     pub fn matrix(&self, source: &dyn MatrixSource, role: MatrixRole) -> Result<B::Matrix> {
-        self.backend.matrix(source, role).or_failure(LOADING)
+        self.backend.matrix(source, role).map_err(failed_in(LOADING))
     }
 
     /// Loads the weight of the norm called `name`, adds the configuration's `norm_offset` to it, and multiplies it by
@@ -29,7 +30,7 @@ impl<B: WeightStore, W: WeightSource> Loader<B, W> {
     pub fn norm(&mut self, name: &str, length: usize, factor: f32) -> Result<B::Vector> {
         let stored = self.weights.vector(&format!("{name}.weight"), length)?;
         let weight = stored.into_iter().map(|weight| (self.config().norm_offset + weight) * factor).collect();
-        self.backend.vector(weight).or_failure(LOADING)
+        self.backend.vector(weight).map_err(failed_in(LOADING))
     }
 
     /// Loads a norm whose `name` is relative to a decoder layer.
@@ -54,17 +55,44 @@ impl<B: WeightStore, W: WeightSource> Loader<B, W> {
         has_bias: bool,
         role: MatrixRole,
     ) -> Result<Affine<B>> {
+        let AffineSource { weight, bias } = self.stacked(layer, parts, inputs, has_bias)?;
+        let bias = bias.map(|values| self.backend.vector(values)).transpose().map_err(failed_in(LOADING))?;
+        Ok(Affine { weight: self.matrix(&weight, role)?, bias })
+    }
+
+    /// Loads one projection of all of a layer's experts. It stacks the modules in `names`, which have `outputs` each.
+    pub(super) fn experts(
+        &mut self,
+        layer: usize,
+        config: ExpertsConfig,
+        names: &[&str],
+        (outputs, inputs): (usize, usize),
+    ) -> Result<B::Experts> {
+        let source = |expert| {
+            let parts = names.iter().map(|name| (format!("mlp.experts.{expert}.{name}"), outputs));
+            self.stacked(layer, &Vec::from_iter(parts), inputs, config.has_bias)
+        };
+        let sources = (0..config.count).map(source).collect::<Result<_>>()?;
+        self.backend.experts(sources).map_err(failed_in(LOADING))
+    }
+
+    fn stacked(
+        &mut self,
+        layer: usize,
+        parts: &[(String, usize)],
+        inputs: usize,
+        has_bias: bool,
+    ) -> Result<AffineSource<W::Matrix>> {
         let named = |kind: &str| -> Vec<_> {
             parts.iter().map(|(name, outputs)| (format!("model.layers.{layer}.{name}.{kind}"), *outputs)).collect()
         };
-        let source = self.weights.stacked(&named("weight"), inputs)?;
-        let bias = has_bias.then(|| self.vector(&named("bias"))).transpose()?;
-        Ok(Affine { weight: self.matrix(&source, role)?, bias })
+        let weight = self.weights.stacked(&named("weight"), inputs)?;
+        let biases = named("bias").into_iter().map(|(name, length)| self.weights.vector(&name, length));
+        let biases = has_bias.then(|| biases.collect::<Result<Vec<_>>>()).transpose()?;
+        Ok(AffineSource { weight, bias: biases.map(|biases| biases.concat()) })
     }
 
-    /// Loads some vectors, end to end. Each of `parts` is a tensor's name and its length.
-    pub(super) fn vector(&mut self, parts: &[(String, usize)]) -> Result<B::Vector> {
-        let parts = parts.iter().map(|(name, length)| self.weights.vector(name, *length));
-        self.backend.vector(parts.collect::<Result<Vec<_>>>()?.concat()).or_failure(LOADING)
+    pub(super) fn vector(&mut self, name: &str, length: usize) -> Result<B::Vector> {
+        self.backend.vector(self.weights.vector(name, length)?).map_err(failed_in(LOADING))
     }
 }

@@ -107,13 +107,13 @@ impl<B: WeightStore> Mlp<B> {
 
 impl<B: Backend> Mlp<B> {
     /// The forward pass for inference. `x` and the result are [token, hidden].
-    pub(super) fn forward(&self, backend: &B, hooks: &impl Projector<B>, x: &B::Rows) -> Result<B::Rows> {
+    pub fn forward(&self, backend: &B, hooks: &impl Projector<B>, x: &B::Rows) -> Result<B::Rows> {
         match self {
             Self::Dense { gate_up_proj, down_proj } => {
                 let gated = backend.gate(&hooks.project(backend, gate_up_proj, x)?)?;
                 hooks.project(backend, down_proj, &gated)
             }
-            Self::Experts(experts) => experts.forward(backend, x).map(|(output, _)| output),
+            Self::Experts(experts) => experts.forward(backend, x),
         }
     }
 }
@@ -132,7 +132,7 @@ impl<B: TrainingBackend> Mlp<B> {
                 Ok((hooks.project(backend, down_proj, &backend.gate(&gate_up)?)?, MlpTape::Dense { gate_up }))
             }
             Self::Experts(experts) => {
-                experts.forward(backend, x).map(|(output, tape)| (output, MlpTape::Experts(tape)))
+                experts.forward_with_tape(backend, x).map(|(output, tape)| (output, MlpTape::Experts(tape)))
             }
         }
     }

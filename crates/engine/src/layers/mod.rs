@@ -11,8 +11,7 @@ mod hooks;
 mod linear;
 mod loader;
 mod mlp;
-mod qk_norm;
-mod routing;
+
 mod shapes;
 
 pub use decoder_layer::{DecoderLayer, LayerTape, normed};

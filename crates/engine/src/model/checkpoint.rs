@@ -14,7 +14,7 @@ use rayon::prelude::*;
 const NUMERICS: u32 = 3;
 
 /// The version of the other backends' arithmetic. Raise it when a change alters any of their results.
-const NON_CPU_NUMERICS: u32 = 3;
+const NON_CPU_NUMERICS: u32 = 4;
 
 /// A model whose files have been validated and hashed, and are ready to load.
 pub struct Checkpoint {

@@ -1,7 +1,7 @@
 //! The decoder-only transformer that serves every family and device. Its fields are named after the checkpoint's keys.
 
 use crate::{
-    backends::{Backend, MatrixRole, WeightStore},
+    backends::{AffineSource, Backend, MatrixRole, WeightStore},
     config::Config,
     layers::{DecoderLayer, InferenceHooks, Loader, normed},
     sampling::{LogitsQuery, Reading},
@@ -91,12 +91,17 @@ struct NullStore<'a>(&'a Config);
 impl WeightStore for NullStore<'_> {
     type Matrix = ();
     type Vector = ();
+    type Experts = ();
 
     fn config(&self) -> &Config {
         self.0
     }
 
     fn matrix(&self, _: &dyn MatrixSource, _: MatrixRole) -> candle_core::Result<()> {
+        Ok(())
+    }
+
+    fn experts(&self, _: Vec<AffineSource<impl MatrixSource>>) -> candle_core::Result<()> {
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::{
     files::FileStamp,
     layers,
     overlays::check_adapter_fits,
-    weights::{WeightSource, Weights},
+    weights::{Quantised, WeightSource, Weights},
 };
 use candle_core::DType;
 use chrono::{DateTime, Utc};
@@ -36,8 +36,7 @@ pub struct ModelMetadata {
     pub(crate) config: Config,
     /// The type of the weights that are not quantised.
     pub(crate) dtype: DType,
-    /// If any weights are quantised: their formats, and the size in bytes of all the weights as they are stored.
-    pub(crate) quantised: Option<(String, f64)>,
+    pub(crate) quantised: Option<Quantised>,
     /// The index of the weights, if they have been downloaded.
     pub(crate) weights: Option<Weights>,
     pub tokenizer: Arc<Tokenizer>,
@@ -85,7 +84,7 @@ impl ModelMetadata {
     pub fn card(&self, device: Device) -> ModelCard {
         ModelCard {
             fingerprint: String::new(),
-            dtype: self.quantised.as_ref().map_or(self.dtype.as_str(), |(formats, _)| formats).into(),
+            dtype: self.quantised.as_ref().map_or(self.dtype.as_str(), |quantised| &quantised.formats).into(),
             backend: match (device, self.config.cache_type) {
                 (Device::Cpu, CacheType::Int16) => format!("{}{WITH_16_BIT_CACHE}", device.backend()),
                 _ => device.backend().into(),
@@ -140,7 +139,7 @@ impl ModelMetadata {
 }
 
 /// The format and the size of quantised weights that have not been downloaded. The rest are taken to have 16 bits.
-fn expected_quantised(config: &Config) -> Option<(String, f64)> {
+fn expected_quantised(config: &Config) -> Option<Quantised> {
     let in_layers: f64 = layers::matrix_sizes(config).sum();
     let (format, quantised) = match config.quantisation? {
         Quantisation::Fp8 => (Format::Fp8, in_layers),
@@ -148,5 +147,9 @@ fn expected_quantised(config: &Config) -> Option<(String, f64)> {
     };
     let embeddings = (config.vocabulary * config.hidden) as f64 * if config.tied_embeddings { 1.0 } else { 2.0 };
     let blocks = quantised / format.block_weights() as f64;
-    Some((format.name().into(), blocks * format.block_bytes() as f64 + 2.0 * (in_layers - quantised + embeddings)))
+    Some(Quantised {
+        formats: format.name().into(),
+        bytes: blocks * format.block_bytes() as f64 + 2.0 * (in_layers - quantised + embeddings),
+        mxfp4_expert_weights: if format == Format::Mxfp4 { quantised } else { 0.0 },
+    })
 }

@@ -2,7 +2,7 @@
 //! added to that matrix.
 
 use crate::{
-    backends::{Backend, MatrixRole},
+    backends::{Backend, LowRank, MatrixRole},
     config::Config,
     layers::{LinearId, Module, modules},
 };
@@ -27,23 +27,8 @@ pub struct Pair {
     pub factors: [Tensor; 2],
 }
 
-/// The LoRA factors of one linear layer, on the device. The layer may stack several modules, such as the query, key and
-/// value projections, so their factors are stacked too.
-pub struct LowRank<B: Backend> {
-    /// The modules' A factors, one below another.
-    pub down: B::Matrix,
-    /// The modules' B factors times the adapter's scale, as a block-diagonal matrix.
-    pub up: B::Matrix,
-}
-
 /// A whole adapter on the device.
 pub type LowRanks<B> = BTreeMap<LinearId, LowRank<B>>;
-
-impl<B: Backend> LowRank<B> {
-    pub fn apply(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
-        backend.matmul(&backend.matmul(x, &self.down)?, &self.up)
-    }
-}
 
 impl Adapter {
     /// Initialises an adapter as PEFT does: A is uniform within ±1 / √inputs, and B is zero, so the new adapter changes

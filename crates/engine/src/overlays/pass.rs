@@ -2,7 +2,7 @@
 
 use super::adapter::LowRanks;
 use crate::{
-    backends::Backend,
+    backends::{Backend, LowRank, Product},
     layers::{InferenceHooks, Linear, Proj, Projector},
 };
 use candle_core::Result;
@@ -49,42 +49,59 @@ impl<B: Backend> Copy for TrainingOverlays<'_, B> {}
 impl<B: Backend> Projector<B> for PassOverlays<'_, B> {
     /// Applies the linear layer, and adds each adapter's output for the tokens that are under that adapter.
     fn project(&self, backend: &B, linear: &Linear<B>, x: &B::Rows) -> Result<B::Rows> {
-        let mut y = match linear.id {
-            (layer, Proj::Down) if !self.unlearned.is_empty() => self.down(backend, linear, &self.downs[layer], x)?,
-            _ => linear.base.apply(backend, x)?,
+        let y = match self.unlearned_matrix(linear) {
+            Some(replaced) => self.down(backend, linear, replaced, x)?,
+            None => linear.base.apply(backend, x)?,
         };
-        for (loaded, tokens) in &self.overlays {
-            let LoadedOverlay::Adapter(adapter) = loaded else { continue };
-            let Some(low_rank) = adapter.get(&linear.id) else { continue };
-            y = match tokens.len() == self.tokens {
-                true => backend.add(y, &low_rank.apply(backend, x)?)?,
-                false => backend.add_at(y, tokens, &low_rank.apply(backend, &backend.select(x, tokens)?)?)?,
-            };
+        match &self.adapters(linear)[..] {
+            [] => Ok(y),
+            adapters => backend.add_low_ranks(y, x, self.tokens, adapters),
         }
-        Ok(y)
     }
 }
 
 impl<B: Backend> InferenceHooks<B> for PassOverlays<'_, B> {
+    fn product<'a>(&self, backend: &B, linear: &'a Linear<B>, x: &B::Rows) -> Result<Product<'a, B>> {
+        if self.unlearned_matrix(linear).is_some() || !self.adapters(linear).is_empty() {
+            return self.project(backend, linear, x).map(Product::without_bias);
+        }
+        Ok(Product { rows: backend.matmul(x, &linear.base.weight)?, bias: linear.base.bias.as_ref() })
+    }
+
     /// Captures the head outputs that were requested, and then adds the steering shifts.
-    fn edit_heads(&mut self, backend: &B, layer: usize, mut heads: B::Rows) -> Result<B::Rows> {
+    fn edit_heads(&mut self, backend: &B, layer: usize, heads: B::Rows) -> Result<B::Rows> {
         if !self.captured.is_empty() {
             let tokens: Vec<u32> = self.captured.iter().map(|(_, token, _)| *token).collect();
             let rows = backend.tensor(&backend.select(&heads, &tokens)?)?.to_vec2::<f32>()?;
             self.captured.iter_mut().zip(rows).for_each(|((.., outputs), row)| outputs.extend(row));
         }
-        for (loaded, tokens) in &self.overlays {
-            if let LoadedOverlay::Steering(shifts) = loaded
-                && let Some(shift) = shifts.get(&layer)
-            {
-                heads = backend.add_at(heads, tokens, &backend.select(shift, &vec![0; tokens.len()])?)?;
-            }
+        let shifts = self.overlays.iter().filter_map(|(loaded, tokens)| match loaded {
+            LoadedOverlay::Steering(shifts) => Some((shifts.get(&layer)?, &tokens[..])),
+            LoadedOverlay::Adapter(_) => None,
+        });
+        match &Vec::from_iter(shifts)[..] {
+            [] => Ok(heads),
+            shifts => backend.add_shifts(heads, shifts),
         }
-        Ok(heads)
     }
 }
 
 impl<B: Backend> PassOverlays<'_, B> {
+    /// The factors of each adapter that changes `linear`, with the tokens under that adapter.
+    fn adapters(&self, linear: &Linear<B>) -> Vec<(&LowRank<B>, &[u32])> {
+        let adapters = self.overlays.iter().filter_map(|(loaded, tokens)| match loaded {
+            LoadedOverlay::Adapter(adapter) => Some((adapter.get(&linear.id)?, &tokens[..])),
+            LoadedOverlay::Steering(_) => None,
+        });
+        adapters.collect()
+    }
+
+    /// The matrix that replaces the weight of `linear` for some of the pass's tokens, if any does.
+    fn unlearned_matrix(&self, linear: &Linear<B>) -> Option<&B::Matrix> {
+        let (layer, proj) = linear.id;
+        (proj == Proj::Down && !self.unlearned.is_empty()).then(|| &self.downs[layer])
+    }
+
     /// Applies `down_proj`, with the unlearned matrix for the tokens that are under it and the original for the others.
     fn down(&self, backend: &B, linear: &Linear<B>, replaced: &B::Matrix, x: &B::Rows) -> Result<B::Rows> {
         let others = (0..self.tokens as u32).filter(|token| self.unlearned.binary_search(token).is_err());

@@ -29,6 +29,9 @@ pub const CUDA_POSITIONS: usize = 256;
 /// Memory for cuBLAS's code and scratch space, and for attention's partial results.
 const CUDA_SCRATCH_BYTES: f64 = 800e6;
 
+/// The size of one weight in MXFP4, with its share of a scale.
+pub const MXFP4_BYTES: f64 = 17.0 / 32.0;
+
 /// When memory is short, the limit on the tokens of a forward pass is halved, but only while it exceeds this number.
 const MIN_TOKENS_PER_PASS: usize = 32;
 
@@ -65,7 +68,7 @@ impl Budget {
     /// Plans the memory. If the model cannot fit, the error says what to change.
     pub fn new(metadata: &ModelMetadata, options: &LoadOptions) -> Result<Self> {
         let LoadOptions { device, cache_bytes, .. } = *options;
-        device.check_supports(&metadata.config)?;
+
         let (config, free) = (&metadata.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
         let (weights, per_token) = (weight_bytes(metadata, device), bytes_per_token(metadata, device));
         let longest = options.longest.clamp(1, config.context);
@@ -155,7 +158,7 @@ fn what_would_fit(metadata: &ModelMetadata, device: Device, room: f64) -> String
             "a GGUF file of this model in {name} would fit, at about {}; or choose a smaller model",
             format_bytes((weights * bits / 8.0) as u64)
         ),
-        None if device.is_gpu() && metadata.quantised.is_some() => {
+        None if device.is_gpu() && metadata.quantised.as_ref().is_some_and(|quantised| quantised.bytes <= room) => {
             "a GPU widens quantised weights to 16 bits; set THROUGHLINE_DEVICE=cpu, or choose a smaller model".into()
         }
         None if room < 1e8 => "choose a smaller model, or a device with more memory".into(),
@@ -175,18 +178,22 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
     )
 }
 
-/// The memory that the weights take on `device`. Only the CPU keeps quantised weights small. On Metal, candle rounds
-/// every buffer up to a power of two.
+/// The memory that the weights take on `device`. The CPU keeps quantised weights small, and CUDA keeps experts in MXFP4.
+/// On Metal, candle rounds every buffer up to a power of two.
 fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
-    if let (Device::Cpu, Some((_, bytes))) = (device, &metadata.quantised) {
-        return *bytes;
-    }
+    let in_mxfp4 = match (device, &metadata.quantised) {
+        (Device::Cpu, Some(quantised)) => return quantised.bytes,
+        (Device::Cuda(_), Some(quantised)) => quantised.mxfp4_expert_weights,
+        _ => 0.0,
+    };
     let (config, size) = (&metadata.config, metadata.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let allocated = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
     let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(size * weights)).sum();
     let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { size } else { 4.0 });
-    layers + head + if config.tied_embeddings { 0.0 } else { allocated(size * embedding) }
+    layers - in_mxfp4 * (size - MXFP4_BYTES)
+        + head
+        + if config.tied_embeddings { 0.0 } else { allocated(size * embedding) }
 }
 
 /// The size of one cache slot: a token's keys and values in every layer, and its final hidden state.

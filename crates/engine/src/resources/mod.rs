@@ -5,6 +5,6 @@ mod budget;
 mod speed;
 mod training;
 
-pub use budget::{Budget, CUDA_POSITIONS, CUDA_TOKENS_PER_PASS, LoadOptions, too_small};
+pub use budget::{Budget, CUDA_POSITIONS, CUDA_TOKENS_PER_PASS, LoadOptions, MXFP4_BYTES, too_small};
 pub use speed::Speed;
 pub use training::TrainingNeeds;

@@ -5,11 +5,12 @@ use super::budget::Budget;
 use crate::{
     backends::{AnyBackend, Backend, Device, MatrixRole},
     config::Config,
+    errors::{failed_in, out_of_memory},
     layers::{active_weights, expert_weights, matrix_sizes},
     model::ModelMetadata,
 };
 use candle_core::{DType, Tensor};
-use domain::{Result, error::Context, experiment::cost::TokenDemand};
+use domain::{Result, experiment::cost::TokenDemand};
 use std::{
     collections::BTreeMap,
     sync::{Mutex, PoisonError},
@@ -32,7 +33,7 @@ pub struct Speed {
 
 impl Speed {
     /// Measures the device. This takes a few tenths of a second, plus a few seconds the first time that the CUDA
-    /// kernels are compiled.
+    /// kernels are compiled. If a GPU is too full to measure, the result is its last measured speed, or else an H100's.
     pub fn measure(metadata: &ModelMetadata, device: Device) -> Result<Self> {
         type DeviceAndDtype = (Device, &'static str);
         static CACHE: Mutex<BTreeMap<DeviceAndDtype, (Instant, Speed)>> = Mutex::new(BTreeMap::new());
@@ -41,12 +42,22 @@ impl Speed {
         if let Some((_, speed)) = cache.get(&key).filter(|(since, _)| since.elapsed() < CACHE_LIFETIME) {
             return Ok(*speed);
         }
-        let speed = match device.open_for_timing(metadata.config.clone(), metadata.dtype)? {
-            AnyBackend::Cpu(backend) => Self::time(&backend, device, metadata.dtype),
-            AnyBackend::Cuda(backend) => Self::time(&backend, device, metadata.dtype),
-            AnyBackend::Candle(backend) => Self::time(&backend, device, metadata.dtype),
+        let speed = device.open_for_timing(metadata.config.clone(), metadata.dtype).and_then(|backend| {
+            match backend {
+                AnyBackend::Cpu(backend) => Self::time(&backend, device, metadata.dtype),
+                AnyBackend::Cuda(backend) => Self::time(&backend, device, metadata.dtype),
+                AnyBackend::Candle(backend) => Self::time(&backend, device, metadata.dtype),
+            }
+            .map_err(failed_in("cannot measure the device's speed"))
+        });
+        let speed = match speed {
+            // A run holds nearly all of the GPU's memory. That is no reason to refuse an estimate for the next one.
+            Err(error) if error == out_of_memory() => {
+                let h100 = Self { device, flops: 713e12, bytes_per_second: 2.73e12 };
+                return Ok(cache.get(&key).map_or(h100, |&(_, earlier)| earlier));
+            }
+            outcome => outcome?,
         };
-        let speed = speed.or_failure("cannot measure the device's speed")?;
         cache.insert(key, (Instant::now(), speed));
         Ok(speed)
     }

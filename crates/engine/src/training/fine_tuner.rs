@@ -1,10 +1,10 @@
 //! Trains a LoRA adapter one step at a time, and resumes from any state that an earlier process saved.
 
-use super::{example::Example, lora, state::State};
+use super::{example::Example, lora, memory::shrinking_tape, state::State};
 use crate::{
     backends::TrainingBackend,
     config::Config,
-    errors::catch_panic,
+    errors::{catch_panic, failed_in},
     model::{Decoder, ModelMetadata},
     overlays::{Adapter, BaseModel, check_adapter},
 };
@@ -60,7 +60,7 @@ impl FineTuner {
     pub fn advance<B: TrainingBackend>(
         &mut self,
         decoder: &Decoder<B>,
-        tape_bytes: usize,
+        tape_bytes: &mut usize,
         computed: impl Fn(u64),
     ) -> bool {
         let report = catch_panic(|| self.step(decoder, tape_bytes, computed));
@@ -80,7 +80,7 @@ impl FineTuner {
     fn step<B: TrainingBackend>(
         &mut self,
         decoder: &Decoder<B>,
-        tape_bytes: usize,
+        tape_bytes: &mut usize,
         computed: impl Fn(u64),
     ) -> Result<FineTuneProgress> {
         let config = decoder.backend.config();
@@ -94,8 +94,12 @@ impl FineTuner {
         let (step, steps) = (state.losses.len(), self.request.steps());
         // After the last update the first batch is evaluated again, to check that the update did not break the adapter.
         let examples = self.batch(step % steps);
-        let lora::Gradients { loss, factors, tokens_computed } =
-            lora::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
+        let gradients = shrinking_tape(tape_bytes, |tape| lora::gradients(decoder, &state.adapter, &examples, tape));
+        let lora::Gradients { loss, factors, tokens_computed } = match gradients {
+            Ok(gradients) => gradients,
+            // The steps so far are sound, so a resumed run starts from them.
+            Err(error) => return state.save(&self.folder).and(Err(failed_in(TRAINING)(error))),
+        };
         computed(tokens_computed as u64);
         let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));

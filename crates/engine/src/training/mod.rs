@@ -5,6 +5,7 @@ mod example;
 mod fine_tuner;
 mod layout;
 mod lora;
+mod memory;
 mod pass;
 mod state;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod unlearn;
 
 pub use fine_tuner::FineTuner;
 pub use layout::{POSITIONS, tokens_per_pass};
+pub use memory::shrinking_tape;
 pub use unlearn::{UnlearnData, UnlearnStatus, Unlearner, tokenised};
 
 /// The version of training's arithmetic. It is part of each adapter's folder name and each unlearning's cache key.

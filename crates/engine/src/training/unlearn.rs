@@ -123,13 +123,17 @@ impl<B: TrainingBackend> Unlearner<B> {
     }
 
     /// Evaluates the current weights, and computes the loss's gradients unless the last update has been made.
-    /// `overlays` must hold the matrices from [`Self::downs`].
+    /// `overlays` must hold the matrices from [`Self::downs`]. After a failure it can be called again.
     pub fn evaluate(
         &mut self,
         decoder: &Decoder<B>,
         overlays: TrainingOverlays<B>,
         tape_bytes: usize,
     ) -> Result<UnlearnStatus> {
+        self.gradients.clear();
+        if self.updates == 0 {
+            self.original.1.clear();
+        }
         let (backend, UnlearnData { forget, targets, others, npo, .. }) = (&decoder.backend, &self.data);
         let (is_last, examples) = (self.updates == npo.iterations, [forget]);
         let pass = TrainingPass::new(decoder, overlays, &examples)?;

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{config::Config, files::FileStamp};
 use candle_core::{DType, Tensor};
+use cpu_kernels::Format;
 use domain::{Error, Result, error::Context};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,6 +25,16 @@ pub struct Weights {
     stamps: Vec<FileStamp>,
     /// The embedding's type, or bf16 if that is quantised. A GPU widens quantised matrices to this type.
     pub dtype: DType,
+}
+
+/// A summary of a checkpoint that has quantised weights.
+pub struct Quantised {
+    /// The names of the formats, such as "Q4_K + Q6_K".
+    pub formats: String,
+    /// The size of all the weights as they are stored.
+    pub bytes: f64,
+    /// The number of the experts' weights that are in MXFP4.
+    pub mxfp4_expert_weights: f64,
 }
 
 /// Matrices with the same input, stacked one below another, so that a single product computes them all.
@@ -47,11 +58,18 @@ impl Weights {
         Self { entries, stamps: stamps.collect(), dtype }
     }
 
-    /// If any tensor is quantised, returns the formats, such as "Q4_K + Q6_K", and all the tensors' size in bytes.
-    pub fn quantised(&self) -> Option<(String, f64)> {
+    /// `None` if no tensor is quantised.
+    pub fn quantised(&self) -> Option<Quantised> {
         let formats = BTreeSet::from_iter(self.entries.values().filter_map(StoredTensor::format));
-        let names = Vec::from_iter(formats.iter().map(|format| format.name()));
-        (!names.is_empty()).then(|| (names.join(" + "), self.entries.values().map(|tensor| tensor.size() as f64).sum()))
+        let in_mxfp4 = self
+            .entries
+            .iter()
+            .filter(|(name, tensor)| name.contains(".experts.") && tensor.format() == Some(Format::Mxfp4));
+        (!formats.is_empty()).then(|| Quantised {
+            formats: Vec::from_iter(formats.iter().map(|format| format.name())).join(" + "),
+            bytes: self.entries.values().map(|tensor| tensor.size() as f64).sum(),
+            mxfp4_expert_weights: in_mxfp4.map(|(_, tensor)| (tensor.dims().0 * tensor.dims().1) as f64).sum(),
+        })
     }
 
     pub fn contains(&self, name: &str) -> bool {

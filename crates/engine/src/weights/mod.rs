@@ -8,8 +8,8 @@ mod safetensors;
 mod source;
 mod stored;
 
-pub use index::{EMBEDDING, Weights};
-pub use random::RandomWeights;
+pub use index::{EMBEDDING, Quantised, Weights};
+pub use random::{RandomMatrix, RandomWeights};
 pub use safetensors::in_text_model;
-pub use source::{MatrixSource, WeightSource};
+pub use source::{MatrixSource, Undecoded, WeightSource};
 pub use stored::{Encoding, Location, RowOrder, StoredTensor};

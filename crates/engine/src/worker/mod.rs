@@ -15,18 +15,17 @@ pub use request::Request;
 
 use crate::{
     backends::TrainingBackend,
-    errors::{catch_panic, failed_on_device, out_of_memory},
+    errors::{catch_panic, failed_in, failed_on_device, out_of_memory},
     model::{Decoder, ModelMetadata},
     overlays::Overlays,
     resources::{Budget, too_small},
     sampling::LogitsQuery,
     scheduler::{Scheduler, Sequence},
-    training::{UnlearnStatus, Unlearner},
+    training::{UnlearnStatus, Unlearner, shrinking_tape},
 };
 use cpu_kernels::Rows;
 use domain::{
     Error, Result,
-    error::Context,
     model::{ComputeUsage, overlay::Overlay},
 };
 use job::{Job, receive, send};
@@ -85,10 +84,11 @@ impl<B: TrainingBackend> Worker<B> {
                 culprit.fail(error);
             }
             self.scheduler.retire(Job::is_over);
-            let computed = |tokens| self.count(ComputeUsage { tokens_computed: tokens, ..ComputeUsage::default() });
+            let computed =
+                |tokens| count(&self.work, ComputeUsage { tokens_computed: tokens, ..ComputeUsage::default() });
             if fine_tuners
                 .front_mut()
-                .is_some_and(|fine_tuner| !fine_tuner.advance(&self.decoder, self.budget.tape_bytes, computed))
+                .is_some_and(|fine_tuner| !fine_tuner.advance(&self.decoder, &mut self.budget.tape_bytes, computed))
             {
                 fine_tuners.pop_front();
             }
@@ -113,7 +113,7 @@ impl<B: TrainingBackend> Worker<B> {
                 Some((data, condition)) => Unlearner::new(decoder, data).map(|new| *unlearner = Some((new, condition))),
                 None => unlearner.iter_mut().try_for_each(|(unlearner, _)| unlearner.update(&decoder.backend)),
             };
-            changed.or_failure(UNLEARNING).and_then(|()| self.evaluate())
+            changed.map_err(failed_in(UNLEARNING)).and_then(|()| self.evaluate())
         });
         send(&mut Some(reply), status);
     }
@@ -123,10 +123,10 @@ impl<B: TrainingBackend> Worker<B> {
         let Self { decoder, overlays, unlearner, budget, .. } = self;
         let (unlearner, condition) = unlearner.as_mut().ok_or_else(|| Error::Failure(UNLEARNING.into()))?;
         let tag = condition.as_ref().map(|overlay| overlays.tag(&decoder.backend, overlay)).transpose()?;
-        overlays.replace_downs(unlearner.downs(decoder).or_failure(UNLEARNING)?);
-        let status =
-            unlearner.evaluate(decoder, overlays.for_training(tag), budget.tape_bytes).or_failure(UNLEARNING)?;
-        self.count(ComputeUsage { tokens_computed: status.tokens_computed as u64, ..ComputeUsage::default() });
+        overlays.replace_downs(unlearner.downs(decoder).map_err(failed_in(UNLEARNING))?);
+        let evaluate = |tape_bytes| unlearner.evaluate(decoder, overlays.for_training(tag), tape_bytes);
+        let status = shrinking_tape(&mut budget.tape_bytes, evaluate).map_err(failed_in(UNLEARNING))?;
+        count(&self.work, ComputeUsage { tokens_computed: status.tokens_computed as u64, ..ComputeUsage::default() });
         Ok(status)
     }
 
@@ -196,7 +196,7 @@ impl<B: TrainingBackend> Worker<B> {
         let generates = |sequence: &&Sequence<Job>| sequence.is_ready() && matches!(sequence.job, Job::Generate { .. });
         work.tokens_generated = self.scheduler.active().iter().filter(generates).count() as u64;
         // Usage is counted before any reply is sent, so that a caller who has a result also sees its cost.
-        self.count(work);
+        count(&self.work, work);
         self.read_logits()?;
         for sequence in self.scheduler.active().iter_mut().filter(|sequence| sequence.is_ready()) {
             match &mut sequence.job {
@@ -247,11 +247,11 @@ impl<B: TrainingBackend> Worker<B> {
         });
         Ok(())
     }
+}
 
-    fn count(&self, more: ComputeUsage) {
-        let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
-        *work = *work + more;
-    }
+fn count(work: &Mutex<ComputeUsage>, more: ComputeUsage) {
+    let mut work = work.lock().unwrap_or_else(PoisonError::into_inner);
+    *work = *work + more;
 }
 
 fn not_a_number(what: &str, is_under_an_overlay: bool, metadata: &ModelMetadata) -> Error {

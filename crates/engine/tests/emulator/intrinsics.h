@@ -11,8 +11,8 @@
 #define KERNEL static void
 #define DEVICE inline
 #define NEGATIVE_INFINITY (-INFINITY)
-#define __shared__ static thread_local
-#define __launch_bounds__(threads)
+#define __shared__ static
+#define __launch_bounds__(...)
 
 using std::max;
 using std::min;
@@ -22,6 +22,9 @@ typedef char* SharedAddress;
 inline void __syncthreads() { emulator::stop_at(emulator::State::AtBlockBarrier); }
 inline void __syncwarp() { emulator::stop_at(emulator::State::AtWarpBarrier); }
 inline SharedAddress shared_memory() { return emulator::block->shared; }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+// Fibers switch only at barriers, so every addition is atomic.
+inline int atomicAdd(int* sum, int more) { return std::exchange(*sum, *sum + more); }
 inline float fast_exp2(float x) { return exp2f(x); }
 
 inline float shuffle_xor(float value, int mask) {
@@ -86,17 +89,32 @@ inline void load_matrices(unsigned (&to)[4], SharedAddress row, bool is_transpos
 
 inline void load_matrices_transposed(unsigned (&to)[4], SharedAddress row) { load_matrices(to, row, true); }
 
-inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  auto& held = emulator::exchange(a[0], a[1], a[2], a[3], b0, b1);
-  unsigned lane = threadIdx.x % 32;
-  for (unsigned i = 0; i < 4; i++) {
-    unsigned row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
-    for (unsigned k = 0; k < 16; k += 2) {
-      unsigned left = held[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2],
-               right = held[column * 4 + k % 8 / 2][4 + k / 8];
-      sums[i] += widen(left) * widen(right) + widen(left >> 16) * widen(right >> 16);
+// `held` has each lane's four registers of a [16, 16], and then its two of b [16, 8]. It reads none of the kernel's
+// memory, so the sanitizers need not slow it.
+UNCHECKED inline void multiply_tiles(const unsigned long (&held)[32][8], float (&product)[16][8]) {
+  float left[16][16], right[16][8];
+  for (unsigned k = 0; k < 16; k++) {
+    for (unsigned row = 0; row < 16; row++) {
+      left[row][k] = widen(held[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2] >> k % 2 * 16);
+    }
+    for (unsigned column = 0; column < 8; column++) {
+      right[k][column] = widen(held[column * 4 + k % 8 / 2][4 + k / 8] >> k % 2 * 16);
     }
   }
+  for (unsigned at = 0; at < 16 * 8; at++) {
+    float sum = 0;
+    for (unsigned k = 0; k < 16; k++) sum += left[at / 8][k] * right[k][at % 8];
+    product[at / 8][at % 8] = sum;
+  }
+}
+
+// The first lane to go on computes the whole product, so that each factor is widened only once.
+inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  static float product[16][8];
+  auto& held = emulator::exchange(a[0], a[1], a[2], a[3], b0, b1);
+  unsigned lane = threadIdx.x % 32;
+  if (lane == 0) multiply_tiles(held, product);
+  for (unsigned i = 0; i < 4; i++) sums[i] += product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
 }
 
 #endif

@@ -17,7 +17,7 @@ const FILES: [(&str, &str); 4] = [
     ("threads.h", include_str!("threads.h")),
 ];
 
-const FLAGS: &str = "-std=c++20 -O1 -g1 -shared -fPIC -fno-gnu-unique -fno-strict-aliasing -fcf-protection=none \
+const FLAGS: &str = "-std=c++20 -O1 -g1 -shared -fPIC -fno-gnu-unique -fvisibility-inlines-hidden -fno-strict-aliasing -fcf-protection=none \
     -fsanitize=address,alignment,bounds,signed-integer-overflow -fno-sanitize-recover=all \
     -Wall -Wextra -Werror -Wno-unknown-pragmas -Wno-sign-compare -Wno-clobbered";
 
@@ -37,7 +37,10 @@ pub fn on_a_gpu(variables: &[(&str, &str)], test: impl FnOnce()) -> Option<Strin
     let mut command = Command::new(env::current_exe().unwrap());
     command.envs(self::variables()?);
     let name = std::thread::current().name().unwrap().to_owned();
-    command.args(["--exact", &name, "--nocapture"]).env("EMULATOR_CASE", &case).envs(variables.iter().copied());
+    command
+        .args(["--exact", &name, "--include-ignored", "--nocapture"])
+        .env("EMULATOR_CASE", &case)
+        .envs(variables.iter().copied());
     let output = command.output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success() && stdout.contains(" 1 passed"), "{case}\n{stdout}\n{stderr}");

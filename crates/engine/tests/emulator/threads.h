@@ -10,15 +10,19 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <utility>
 
 // Switches between fibers' stacks are hidden from the sanitizer, which would mistake them for exceptions.
 #define SWITCHES __attribute__((noinline, no_sanitize("address", "undefined")))
 
+// For the emulator's own bookkeeping, which would otherwise take most of the time.
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
 struct Dimensions {
   unsigned x, y;
 };
-inline thread_local Dimensions threadIdx, blockIdx, blockDim, gridDim;
+static Dimensions threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
@@ -53,7 +57,9 @@ struct Block {
   unsigned long offered[2][32][8];
 };
 
-inline thread_local Block* block;
+// One grid runs at a time. Thread-local state would need no lock, but the sanitizer makes it several times slower.
+static std::mutex launching;
+static Block* block;
 
 inline Thread& self() { return block->threads[threadIdx.x]; }
 
@@ -90,7 +96,7 @@ SWITCHES inline void start(Thread& thread) {
 }
 
 // Runs a warp to the next block barrier or to its end. Returns whether any of its lanes waits at a block barrier.
-inline bool run_warp(unsigned warp) {
+UNCHECKED inline bool run_warp(unsigned warp) {
   for (;;) {
     int at_warp_barrier = 0, at_block_barrier = 0;
     for (threadIdx.x = 32 * warp; threadIdx.x < 32 * warp + 32; threadIdx.x++) {
@@ -129,6 +135,7 @@ void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I
 
 template <typename... Parameters>
 void launch(void (*kernel)(Parameters...), Dimensions grid, unsigned threads, unsigned shared_bytes, void** arguments) {
+  std::lock_guard lock(launching);
   if (!block) block = new Block();
   gridDim = grid;
   blockDim = {threads, 1};

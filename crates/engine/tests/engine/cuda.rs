@@ -5,11 +5,12 @@
 //! cores.
 
 use super::{emulator::on_a_gpu, overlays::each_family_in_f32, *};
+use throughline_engine::TrainingNeeds;
 
 #[test]
 fn in_f32_every_family_equals_transformers() {
     on_a_gpu(&[], || {
-        for name in families_on(Cuda(0)).iter().map(|family| format!("families/{family}")) {
+        for name in families().iter().map(|family| format!("families/{family}")) {
             let folder = copy_of(&name);
             widen(folder.path());
             oracle::check(folder.path(), &name, on(Cuda(0)), &[7]);
@@ -20,6 +21,12 @@ fn in_f32_every_family_equals_transformers() {
 #[test]
 fn in_16_bits_the_cuda_backend_strays_about_as_far_as_transformers_does() {
     on_a_gpu(&[], || oracle::check_16_bits(Cuda(0)));
+}
+
+/// The first two keep their experts in MXFP4, and the others are widened.
+#[test]
+fn quantised_experts_stay_within_rounding() {
+    on_a_gpu(&[], || quantised::check_16_bits(Cuda(0), &["mxfp4", "gguf-gpt-oss", "fp8-rows", "gguf-granitemoe"]));
 }
 
 #[test]
@@ -46,7 +53,7 @@ fn in_16_bits_unlearning_shows_small_updates_and_only_those() {
 #[test]
 fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
     on_a_gpu(&[], || {
-        for family in ["llama2", "gemma2", "qwen3"] {
+        for family in ["llama2", "gemma2", "qwen3", "olmo3", "gpt-oss"] {
             let (name, overlay_case) = (format!("families/{family}"), overlays::Expected::of(family));
             let model = try_load(copy_of(&name).path(), on(Cuda(0))).unwrap();
             let overlays =
@@ -76,5 +83,36 @@ fn running_out_of_memory_shrinks_the_passes_and_loses_no_token() {
             block_on(futures::future::try_join_all(requests.iter().map(|request| model.generate(request)))).unwrap()
         };
         assert_eq!(write(Cuda(0)), write(Cpu));
+    });
+}
+
+/// Llama 3's fixture in f32, with memory set aside to keep a training pass's activations.
+fn loaded_for_training() -> LocalModel {
+    let (folder, needs) = (copy_of("families/llama3"), TrainingNeeds { longest: 100, rank: 8, retained: Some(4) });
+    widen(folder.path());
+    try_load(folder.path(), LoadOptions { training: Some(needs), ..on(Cuda(0)) }).unwrap()
+}
+
+/// The check at load launches `gate_back` once, so the failure comes in the middle of a later backward pass.
+#[test]
+fn training_and_unlearning_that_run_out_of_memory_keep_fewer_activations_and_lose_nothing() {
+    on_a_gpu(&[("EMULATOR_FAILS", "gate_back:2:,5,")], || {
+        overlays::check_training("llama3", &loaded_for_training(), &overlays::Expected::of("llama3"));
+    });
+    on_a_gpu(&[("EMULATOR_FAILS", "gate_back:2:,3,")], || {
+        unlearning::check_five_iterations("llama3", &loaded_for_training(), &overlays::Expected::of("llama3"));
+    });
+}
+
+#[test]
+fn training_that_cannot_shrink_says_what_to_do_and_resumes_from_its_last_step() {
+    on_a_gpu(&[("EMULATOR_FAILS", "gate_back:2:,6,7,")], || {
+        let (model, root, expected) =
+            (loaded_for_training(), TempDir::new().unwrap(), overlays::Expected::of("llama3"));
+        let request = || expected.fine_tune_request(Default::default());
+        let error = overlays::train(&model, request(), root.path()).unwrap_err().to_string();
+        assert!(error.starts_with("the GPU ran out of memory; stop other programs"), "{error}");
+        let resumed = overlays::train(&model, request(), root.path()).unwrap();
+        assert_eq!(resumed[0].losses.len(), 3, "two steps were done before the failure");
     });
 }

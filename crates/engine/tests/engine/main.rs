@@ -68,11 +68,6 @@ fn families() -> Vec<String> {
     families
 }
 
-/// The families that `device` can run. `refusals` tests that CUDA refuses gpt-oss.
-fn families_on(device: throughline_engine::Device) -> Vec<String> {
-    families().into_iter().filter(|family| !matches!(device, Cuda(_)) || family != "gpt-oss").collect()
-}
-
 fn expected(name: &str) -> Expected {
     serde_json::from_slice(&fs::read(fixture(&format!("{name}.json"))).unwrap()).unwrap()
 }

@@ -135,7 +135,7 @@ pub fn check_16_bits(device: throughline_engine::Device) {
         let (model, expected) = (try_load(copy_of(&name).path(), on(device)).unwrap(), expected(&name));
         largest_difference(&ask(&model, &expected).0, &expected) / expected.rounding
     };
-    let ratios: Vec<f64> = families_on(device).into_iter().map(ratio).collect();
+    let ratios: Vec<f64> = families().into_iter().map(ratio).collect();
     assert!(ratios.iter().sum::<f64>() < 1.5 * ratios.len() as f64, "{ratios:?}");
 }
 

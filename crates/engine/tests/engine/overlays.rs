@@ -69,7 +69,7 @@ pub fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)
 }
 
 pub fn each_family_in_f32(device: throughline_engine::Device, check: impl Fn(&str, &LocalModel, &Expected)) {
-    for family in families_on(device) {
+    for family in families() {
         let folder = copy_of(&format!("families/{family}"));
         widen(folder.path());
         let tight = LoadOptions { tokens_per_pass: Some(7), ..on(device) };

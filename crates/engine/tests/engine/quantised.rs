@@ -34,12 +34,16 @@ equal_to_transformers! {
     gpt_oss_in_gguf: "gguf-gpt-oss" in "Q8_0 + MXFP4",
 }
 
-/// The bound is three times transformers' own largest error in bf16.
 #[test]
 fn a_gpu_backend_widens_quantised_weights_to_16_bits() {
-    for name in ["fp8-blocks", "gguf-llama3"] {
+    check_16_bits(CpuNeutral, &["fp8-blocks", "gguf-llama3"]);
+}
+
+/// The bound is three times transformers' own largest error in bf16.
+pub fn check_16_bits(device: throughline_engine::Device, names: &[&str]) {
+    for name in names {
         let ((_folder, path), expected) = (quantised(name), expected(&format!("quantised/{name}")));
-        let log_probs = oracle::ask(&try_load(&path, on(CpuNeutral)).unwrap(), &expected).0;
+        let log_probs = oracle::ask(&try_load(&path, on(device)).unwrap(), &expected).0;
         assert!(oracle::largest_difference(&log_probs, &expected) < 3.0 * expected.rounding, "{name}");
     }
 }

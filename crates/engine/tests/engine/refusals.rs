@@ -97,7 +97,7 @@ fn memory_is_known_from_the_configuration_and_the_cache_is_sized_from_what_is_fr
 
 /// The published checkpoint of gpt-oss-20b has 13.76 GB.
 #[test]
-fn gpt_oss_is_sized_in_mxfp4_before_its_download_and_is_refused_on_cuda() {
+fn gpt_oss_is_sized_in_mxfp4_before_its_download() {
     let folder = copy();
     let config = json!({
         "model_type": "gpt_oss", "vocab_size": 201_088, "hidden_size": 2880, "intermediate_size": 2880,
@@ -109,9 +109,9 @@ fn gpt_oss_is_sized_in_mxfp4_before_its_download_and_is_refused_on_cuda() {
     let budget = |device| {
         Budget::new(&metadata(folder.path()).unwrap(), &LoadOptions { free_bytes: Some(1 << 36), ..on(device) })
     };
-    assert!((13.70e9..13.78e9).contains(&(budget(Cpu).unwrap().memory.weights as f64)));
-    let Err(Error::Input(message)) = budget(Cuda(0)) else { panic!("CUDA has no sinks") };
-    assert!(message.contains("attention sinks") && message.contains("THROUGHLINE_DEVICE=cpu"), "{message}");
+    for device in [Cpu, Cuda(0)] {
+        assert!((13.70e9..13.78e9).contains(&(budget(device).unwrap().memory.weights as f64)), "{device:?}");
+    }
 }
 
 #[test]

@@ -11,7 +11,11 @@ pub(super) mod training_attention;
 pub use tiles::SCRATCH_BYTES;
 
 use crate::{
-    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
+    backends::{
+        Affine, AffineSource, Backend, HeadNorms, MatrixRole, Product, WeightStore,
+        host_routing::{GroupedProducts, HostRouting, expert_layers},
+        qk_norm,
+    },
     config::{Activation, Config, Heads},
     sampling::{BlockSummary, VOCAB_BLOCK},
     scheduler::{Batch, Slot},
@@ -70,6 +74,7 @@ impl CandleBackend {
 impl WeightStore for CandleBackend {
     type Matrix = Matrix;
     type Vector = Tensor;
+    type Experts = Vec<Affine<Self>>;
 
     fn config(&self) -> &Config {
         &self.config
@@ -87,6 +92,10 @@ impl WeightStore for CandleBackend {
         Ok(Matrix { weights: matrix, change: None })
     }
 
+    fn experts(&self, sources: Vec<AffineSource<impl MatrixSource>>) -> Result<Self::Experts> {
+        expert_layers(self, sources)
+    }
+
     fn vector(&self, values: Vec<f32>) -> Result<Tensor> {
         Tensor::new(values, &self.device)
     }
@@ -95,6 +104,7 @@ impl WeightStore for CandleBackend {
 impl Backend for CandleBackend {
     type Rows = Tensor;
     type Pass = Pass;
+    type Routing = HostRouting;
 
     fn device(&self) -> &Device {
         &self.device
@@ -167,11 +177,12 @@ impl Backend for CandleBackend {
     fn attend(
         &mut self,
         layer: usize,
-        projected: Tensor,
+        projected: Product<Self>,
         norms: Option<&HeadNorms<Tensor>>,
         sinks: Option<&Tensor>,
         pass: &Pass,
     ) -> Result<Tensor> {
+        let (projected, norms) = qk_norm::before_heads(self, layer, projected, norms)?;
         let Heads { query, key_value, width } = self.config.heads;
         let (view, cache) = (&pass.views[self.config.layers[layer].attention.kind], &self.layers[layer]);
         let heads = projected.reshape((projected.dim(0)?, (), width))?;
@@ -230,3 +241,5 @@ impl Backend for CandleBackend {
             .to_vec1()
     }
 }
+
+impl GroupedProducts for CandleBackend {}

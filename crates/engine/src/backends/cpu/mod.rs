@@ -3,7 +3,11 @@
 mod training;
 
 use crate::{
-    backends::{Affine, Backend, HeadNorms, MatrixRole, WeightStore},
+    backends::{
+        Affine, AffineSource, Backend, HeadNorms, MatrixRole, Product, WeightStore,
+        host_routing::{GroupedProducts, HostRouting, expert_layers},
+        qk_norm,
+    },
     config::{Angles, Config, Heads},
     kernels::pointwise,
     sampling::{BlockSummary, VOCAB_BLOCK},
@@ -38,6 +42,7 @@ impl CpuBackend {
 impl WeightStore for CpuBackend {
     type Matrix = PackedMatrix;
     type Vector = Vec<f32>;
+    type Experts = Vec<Affine<Self>>;
 
     fn config(&self) -> &Config {
         &self.config
@@ -47,6 +52,10 @@ impl WeightStore for CpuBackend {
         let parts = source.undecoded().into_iter().map(|part| Panels::pack(part.storage, part.dims, part.read));
         let parts: Vec<Panels> = parts.collect::<Result<_>>()?;
         Ok(PackedMatrix::stacked(if parts.is_empty() { vec![pack(source)?] } else { parts }))
+    }
+
+    fn experts(&self, sources: Vec<AffineSource<impl MatrixSource>>) -> Result<Self::Experts> {
+        expert_layers(self, sources)
     }
 
     fn vector(&self, values: Vec<f32>) -> Result<Vec<f32>> {
@@ -66,6 +75,7 @@ fn pack(source: &dyn MatrixSource) -> Result<Panels> {
 impl Backend for CpuBackend {
     type Rows = Rows;
     type Pass = Pass;
+    type Routing = HostRouting;
 
     fn device(&self) -> &Device {
         &Device::Cpu
@@ -133,39 +143,15 @@ impl Backend for CpuBackend {
         Ok(pointwise::gate(x, self.config.activation))
     }
 
-    fn apply_groups(&self, x: &Rows, groups: &[(&Affine<Self>, usize)]) -> Result<Rows> {
-        let mut product = matmul_groups(x, &Vec::from_iter(groups.iter().map(|&(layer, rows)| (&layer.weight, rows))));
-        let biases = groups.iter().flat_map(|&(layer, rows)| vec![layer.bias.as_deref().unwrap_or_default(); rows]);
-        let biases: Vec<&[f32]> = biases.collect();
-        if biases.iter().any(|bias| !bias.is_empty()) {
-            pointwise::add(&mut product, |row| biases[row]);
-        }
-        Ok(product)
-    }
-
-    fn mix(&self, x: &Rows, picks: &[(u32, f32)], per_row: usize) -> Result<Rows> {
-        let mut mixed = Rows::for_overwrite(picks.len() / per_row, x.width());
-        pointwise::by_row(
-            &mut mixed,
-            #[inline(always)]
-            |index, sums| {
-                sums.fill(0.0);
-                for &(row, weight) in &picks[index * per_row..][..per_row] {
-                    sums.iter_mut().zip(x.row(row as usize)).for_each(|(sum, value)| *sum += weight * value);
-                }
-            },
-        );
-        Ok(mixed)
-    }
-
     fn attend(
         &mut self,
         layer: usize,
-        mut projected: Rows,
+        projected: Product<Self>,
         norms: Option<&HeadNorms<Vec<f32>>>,
         sinks: Option<&Vec<f32>>,
         pass: &Pass,
     ) -> Result<Rows> {
+        let (mut projected, norms) = qk_norm::before_heads(self, layer, projected, norms)?;
         let Config { heads, scores, norm_eps, .. } = self.config;
         let (Heads { query, key_value, width }, kind) = (heads, self.config.layers[layer].attention.kind);
         let (Angles { pairs, cos, sin }, plan) = &pass.views[kind];
@@ -221,5 +207,32 @@ impl Backend for CpuBackend {
                 .take(VOCAB_BLOCK)
         };
         Ok(blocks.iter().flat_map(padded).collect())
+    }
+}
+
+impl GroupedProducts for CpuBackend {
+    fn apply_groups(&self, x: &Rows, groups: &[(&Affine<Self>, usize)]) -> Result<Rows> {
+        let mut product = matmul_groups(x, &Vec::from_iter(groups.iter().map(|&(layer, rows)| (&layer.weight, rows))));
+        let biases = groups.iter().flat_map(|&(layer, rows)| vec![layer.bias.as_deref().unwrap_or_default(); rows]);
+        let biases: Vec<&[f32]> = biases.collect();
+        if biases.iter().any(|bias| !bias.is_empty()) {
+            pointwise::add(&mut product, |row| biases[row]);
+        }
+        Ok(product)
+    }
+
+    fn mix(&self, x: &Rows, picks: &[(u32, f32)], per_row: usize) -> Result<Rows> {
+        let mut mixed = Rows::for_overwrite(picks.len() / per_row, x.width());
+        pointwise::by_row(
+            &mut mixed,
+            #[inline(always)]
+            |index, sums| {
+                sums.fill(0.0);
+                for &(row, weight) in &picks[index * per_row..][..per_row] {
+                    sums.iter_mut().zip(x.row(row as usize)).for_each(|(sum, value)| *sum += weight * value);
+                }
+            },
+        );
+        Ok(mixed)
     }
 }

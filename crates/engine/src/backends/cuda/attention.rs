@@ -2,16 +2,16 @@
 
 use super::{
     CudaBackend, FastKernel, Rows,
-    tiles::{Plan, Planner},
+    tiles::{KeySpan, Plan, Planner},
 };
 use crate::{
-    backends::HeadNorms,
-    config::{AttentionKind, Heads, Rope},
+    backends::{HeadNorms, Product},
+    config::{AttentionKind, Heads, QkNorm, Rope},
     kernels::cuda::{Argument, Buffer, Grid},
     scheduler::Batch,
 };
-use candle_core::{DType, Result};
-use std::ops::Range;
+use candle_core::Result;
+use std::{ops::Range, rc::Rc};
 
 /// Stands for an unlimited window. It masks nothing, and is small enough that the kernels' 32-bit sums of positions
 /// cannot overflow.
@@ -20,6 +20,8 @@ pub const UNLIMITED_WINDOW: usize = 1 << 30;
 pub struct Pass {
     /// The slot of each new token.
     pub slots: Buffer,
+    /// The slot tables that the tiles point into.
+    tables: Rc<Buffer>,
     /// The rotary angles and tile plan, for each kind of attention (full or sliding-window).
     views: Vec<View>,
 }
@@ -29,10 +31,9 @@ struct View {
     /// The rotary angles, [token, cosines ‖ sines].
     angles: Buffer,
     plan: Plan,
-    /// This field and the next three are the plan's lists, on the GPU.
+    /// This field and the next two are the plan's lists, on the GPU.
     tiles: Buffer,
     queries: Buffer,
-    slots: Buffer,
     merges: Buffer,
 }
 
@@ -46,22 +47,43 @@ impl CudaBackend {
     }
 
     pub fn plan_pass(&self, batch: &Batch) -> Result<Pass> {
+        let planner = self.planner();
+        let mut spans =
+            planner.map_or_else(|| KeySpan::each(&batch.segments), |planner| planner.spans(&batch.segments));
+        let tables = self.update_slot_tables(&mut spans)?;
         let view = |kind: &AttentionKind| {
-            let plan = match self.planner() {
-                Some(planner) => planner.plan(&batch.segments, kind.window),
-                None => Plan::token_by_token(&batch.segments, kind.window),
+            let plan = match planner {
+                Some(planner) => planner.plan(&spans, kind.window),
+                None => Plan::token_by_token(&spans, kind.window),
             };
             Ok(View {
                 angles: self.angles(&kind.rope, batch.positions())?,
                 tiles: self.stream.upload(&plan.tiles)?,
                 queries: self.stream.upload(&plan.queries)?,
-                slots: self.stream.upload(&plan.slots)?,
+
                 merges: self.stream.upload(&plan.merges)?,
                 plan,
             })
         };
         let views = self.config.attention_kinds.iter().map(view).collect::<Result<_>>()?;
-        Ok(Pass { slots: self.stream.upload(&batch.slots())?, views })
+        Ok(Pass { slots: self.stream.upload(&batch.slots())?, tables, views })
+    }
+
+    /// Gives each span a slot table on the GPU, and returns the buffer that holds the tables.
+    fn update_slot_tables(&self, spans: &mut [KeySpan]) -> Result<Rc<Buffer>> {
+        // The record is put back only on success, so a failure here cannot leave it at odds with the GPU.
+        let (buffer, record) = self.slot_tables.take().unzip();
+        let mut record = record.unwrap_or_default();
+        let changes = record.place(spans);
+        let bytes = record.capacity() * size_of::<u32>();
+        let buffer = match buffer.filter(|buffer| buffer.bytes() == bytes) {
+            Some(buffer) => buffer,
+            None => Rc::new(self.stream.buffer(bytes)?),
+        };
+        let arguments: [&dyn Argument; _] = [&*buffer, &self.stream.upload(&changes)?, &changes.len()];
+        self.module.launch("put_slots", Grid::of_threads(changes.len()), &arguments)?;
+        self.slot_tables.set(Some((Rc::clone(&buffer), record)));
+        Ok(buffer)
     }
 
     /// Computes the rotary angles, [token, cosines ‖ sines], at some ranges of positions. Each range comes with whether
@@ -79,32 +101,34 @@ impl CudaBackend {
         Ok(angles)
     }
 
-    /// Normalises and rotates the heads, and writes the keys and values to the cache. Returns the queries as [token,
-    /// query head, padded width].
+    /// Adds the bias, normalises and rotates the heads, and writes the keys and values to the cache. Returns the queries
+    /// as [token, query head, padded width].
     pub fn rotate_and_store(
         &self,
         layer: usize,
-        projected: &Rows,
+        Product { rows: projected, bias }: &Product<Self>,
         norms: Option<&HeadNorms<Rows>>,
         pass: &Pass,
     ) -> Result<Rows> {
-        let (Heads { query, key_value, .. }, kind) = (self.config.heads, self.config.layers[layer].attention.kind);
+        let (Heads { query, key_value, .. }, attention) = (self.config.heads, self.config.layers[layer].attention);
         let queries = self.uninitialised(projected.count, query * self.variant.padded_width(), self.variant.dtype)?;
         self.launch(
             FastKernel::RotateAndStore,
-            Grid::of_warps(projected.count * (query + 2 * key_value)),
+            Grid::of_blocks((projected.count, 1), 32 * (query + 2 * key_value).min(16)),
             &[
-                &*self.cast(projected, DType::F32)?.buffer,
-                &norms.map(|norms| &*norms.query.buffer),
-                &norms.map(|norms| &*norms.key.buffer),
-                &pass.views[kind].angles,
+                projected,
+                &projected.is_f32(),
+                bias,
+                &norms.map(|norms| &norms.query),
+                &norms.map(|norms| &norms.key),
+                &(attention.qk_norm == QkNorm::AllHeads),
+                &pass.views[attention.kind].angles,
                 &pass.slots,
-                &*queries.buffer,
+                &queries,
                 &self.cache[layer],
-                &projected.count,
                 &query,
                 &key_value,
-                &self.config.attention_kinds[kind].rope.pairs(),
+                &self.config.attention_kinds[attention.kind].rope.pairs(),
                 &self.config.norm_eps,
             ],
         )?;
@@ -112,25 +136,21 @@ impl CudaBackend {
     }
 
     /// Attends from `queries` to the cached keys and values. The result is [token, query heads × width].
-    pub fn attend_to_cache(&self, layer: usize, queries: &Rows, pass: &Pass) -> Result<Rows> {
+    pub fn attend_to_cache(&self, layer: usize, queries: &Rows, sinks: Option<&Rows>, pass: &Pass) -> Result<Rows> {
         let (Heads { query, key_value, width }, kind) = (self.config.heads, self.config.layers[layer].attention.kind);
-        let (View { plan, tiles, queries: listed, slots, merges, .. }, scores) =
-            (&pass.views[kind], self.config.scores);
+        let (View { plan, tiles, queries: listed, merges, .. }, scores) = (&pass.views[kind], self.config.scores);
         let (out, cap) = (self.uninitialised(queries.count, query * width, queries.dtype)?, scores.cap.unwrap_or(0.0));
         let (cache, padded) = (&self.cache[layer], self.variant.padded_width());
         let common: [&dyn Argument; _] =
-            [&*queries.buffer, cache, tiles, listed, slots, &*out.buffer, &query, &key_value, &scores.scale, &cap];
+            [queries, cache, tiles, listed, &*pass.tables, &out, &query, &key_value, &scores.scale, &cap, &sinks];
         self.stream.count(0, plan.keys_read() * key_value * 2 * padded * queries.dtype.size_in_bytes());
         let Some(sizes) = self.planner().and(self.variant.tile_sizes()) else {
             self.module.launch("attend_plain", Grid::of_blocks((plan.tiles.len(), query), 32), &common)?;
             return Ok(out);
         };
 
-        // The scratch buffer holds the partial results, [part, query head, padded width], and then their log-sum-exps,
-        // [part, query head].
-        let partial_bytes = plan.parts * query * padded * size_of::<f32>();
-        let scratch = self.stream.buffer(partial_bytes + plan.parts * query * size_of::<f32>())?;
-        let (partials, log_sums) = (scratch.address(), scratch.address().after(partial_bytes));
+        let partials = self.uninitialised(plan.parts, out.width, out.dtype)?;
+        let log_sums = self.stream.buffer(plan.parts * query * size_of::<f32>())?;
         let (window, small) =
             (self.config.attention_kinds[kind].window.min(UNLIMITED_WINDOW), plan.tiles.len() - plan.large);
         let blocks = plan.large * key_value + (small * key_value).div_ceil(sizes.small_warps);
@@ -140,7 +160,7 @@ impl CudaBackend {
             &[&common[..], &[&window, &plan.large, &small, &partials, &log_sums]].concat(),
         )?;
         let count = plan.merges.len();
-        let arguments: [&dyn Argument; _] = [merges, &partials, &log_sums, &*out.buffer, &count, &query];
+        let arguments: [&dyn Argument; _] = [merges, &partials, &log_sums, &sinks, &out, &count, &query];
         self.module.launch("merge", Grid::of_warps(count * query), &arguments).map(|()| out)
     }
 }

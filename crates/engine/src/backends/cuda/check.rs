@@ -8,6 +8,7 @@ use super::{CudaBackend, FastKernel, probes::Probe};
 use crate::{
     backends::cpu::CpuBackend,
     config::{AttentionConfig, CacheType, Config, LayerConfig},
+    errors::is_out_of_memory,
 };
 use candle_core::{DType, Error, Result};
 use std::{
@@ -20,7 +21,7 @@ use std::{
 pub struct KernelCheck {
     pub kernel: &'static str,
     pub is_fast: bool,
-    /// The largest relative difference. It is infinite if a value is missing or NaN.
+    /// The largest relative difference. It is infinite if a value is missing or NaN, or if the kernel could not be launched.
     pub error: f32,
     pub tolerance: f32,
 }
@@ -69,7 +70,7 @@ fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
         _ => (1e-3, 1e-4),
     };
     let (mut replaced, mut checks) = (Vec::new(), Vec::new());
-    for probe in Probe::ALL {
+    for probe in Probe::all_for(&config) {
         // Only the kernel under test runs in its fast form, so that an error is never blamed on another kernel.
         let run_with = |fast: Option<FastKernel>| {
             let others = FastKernel::ALL.into_iter().filter(|&kernel| Some(kernel) != fast).collect();
@@ -85,7 +86,12 @@ fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
         }
         checks.push(KernelCheck { kernel, is_fast: false, error, tolerance: from_cpu });
         if let Probe::Of(fast) = probe {
-            let error = largest_error(&run_with(Some(fast))?, &plain);
+            let error = match run_with(Some(fast)) {
+                Ok(results) => largest_error(&results, &plain),
+                Err(error) if is_out_of_memory(&error) => return Err(error),
+                // The GPU would not launch the kernel. If the kernel crashed instead, the next probe fails too.
+                Err(_) => f32::INFINITY,
+            };
             checks.push(KernelCheck { kernel: fast.names()[0], is_fast: true, error, tolerance: from_twin });
             replaced.extend((error > from_twin).then_some(fast));
         }
@@ -97,10 +103,10 @@ fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
     actual.iter().zip(expected).map(|(actual, expected)| error(actual, expected)).fold(0.0, f32::max)
 }
 
-/// Shrinks a configuration to one layer for each kind of attention, with sliding windows that are shorter than the
+/// Shrinks a configuration to one layer for each kind of attention, with experts if it has any, and with sliding windows that are shorter than the
 /// probes' sequences. The CPU's cache is exact.
 fn shortened(config: &Config) -> Config {
-    let first = config.layers[0];
+    let first = *config.layers.iter().find(|layer| layer.mlp.experts().is_some()).unwrap_or(&config.layers[0]);
     let layer = |kind| LayerConfig { attention: AttentionConfig { kind, ..first.attention }, ..first };
     let layers = (0..config.attention_kinds.len()).map(layer).collect();
     let mut config = Config { layers, cache_type: CacheType::F32, ..config.clone() };

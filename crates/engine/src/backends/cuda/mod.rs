@@ -1,14 +1,17 @@
 //! The CUDA backend. It runs the kernels in `crate::kernels::cuda`, and uses cuBLAS for matrix products. Start at
 //! [`CudaBackend::open`], which compiles the kernels and checks them.
 //!
-//! Weights, keys, values and the inputs of matrix products have the checkpoint's type. Sums, the residual stream,
-//! attention scores and logits are in f32.
+//! Weights, keys, values, and the inputs and outputs of the layers' products have the checkpoint's type, as in
+//! transformers. Sums, the residual stream, attention scores, adapters and logits are in f32.
 
 mod attention;
 mod check;
+mod experts;
+mod overlays;
 mod probes;
 mod rows;
 mod sampling;
+mod slot_tables;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -18,7 +21,7 @@ mod training_attention;
 pub use check::KernelCheck;
 
 use crate::{
-    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
+    backends::{AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, WeightStore},
     config::Config,
     kernels::cuda::{Argument, Blas, Buffer, Gpu, Grid, KernelVariant, Module, Stream},
     sampling::{BlockSummary, LogitsQuery, Reading, VOCAB_BLOCK, read_on_host},
@@ -27,9 +30,10 @@ use crate::{
 };
 use attention::Pass;
 use candle_core::{DType, Device, Result, Tensor};
-use rayon::prelude::*;
+use experts::{CudaRouting, ExpertMatrices};
 use rows::{Matrix, RowCopy, Rows};
-use std::rc::Rc;
+use slot_tables::SlotTables;
+use std::{cell::Cell, ops::Range, rc::Rc};
 
 pub struct CudaBackend {
     config: Config,
@@ -46,6 +50,8 @@ pub struct CudaBackend {
     cache: Vec<Buffer>,
     /// The final hidden states, [slot, hidden].
     states: Rows,
+    /// The slot tables that the last pass left on the GPU, and the host's record of them.
+    slot_tables: Cell<Option<(Rc<Buffer>, SlotTables)>>,
 }
 
 /// An optimised kernel that has a plain twin, which is a simple kernel with the same result.
@@ -56,14 +62,27 @@ enum FastKernel {
     RotateAndStore,
     /// Includes the `merge` kernel.
     Attend,
+    /// Includes the `gather_experts` kernel.
+    MultiplyExperts,
+    AdaptDown,
+    AdaptUp,
     Summarise,
     /// The twin of this kernel is not a kernel, but `read_on_host`, which the other backends use.
     ReadLogits,
 }
 
 impl FastKernel {
-    const ALL: [Self; 6] =
-        [Self::AddNorm, Self::Gate, Self::RotateAndStore, Self::Attend, Self::Summarise, Self::ReadLogits];
+    const ALL: [Self; 9] = [
+        Self::AddNorm,
+        Self::Gate,
+        Self::RotateAndStore,
+        Self::Attend,
+        Self::MultiplyExperts,
+        Self::AdaptDown,
+        Self::AdaptUp,
+        Self::Summarise,
+        Self::ReadLogits,
+    ];
 
     /// The names of the fast kernel and of its plain twin.
     fn names(self) -> [&'static str; 2] {
@@ -72,6 +91,9 @@ impl FastKernel {
             Self::Gate => ["gate", "gate_plain"],
             Self::RotateAndStore => ["rotate_and_store", "rotate_and_store_plain"],
             Self::Attend => ["attend", "attend_plain"],
+            Self::MultiplyExperts => ["multiply_experts", "multiply_experts_plain"],
+            Self::AdaptDown => ["adapt_down", "adapt_down_plain"],
+            Self::AdaptUp => ["adapt_up", "adapt_up_plain"],
             Self::Summarise => ["summarise", "summarise_plain"],
             Self::ReadLogits => ["read_logits", "sampling on the host"],
         }
@@ -90,8 +112,9 @@ impl CudaBackend {
     /// results.
     pub(crate) fn unchecked(gpu: Gpu, config: Config, dtype: DType) -> Result<Self> {
         let Gpu { capability, shared_bytes, .. } = gpu;
+        let (head_width, has_experts) = (config.heads.width, config.has_experts());
         let (variant, stream) =
-            (KernelVariant { dtype, head_width: config.heads.width, capability, shared_bytes }, Stream::new(gpu)?);
+            (KernelVariant { dtype, head_width, has_experts, capability, shared_bytes }, Stream::new(gpu)?);
         Ok(Self {
             module: Rc::new(Module::load(Rc::clone(&stream), variant)?),
             blas: Rc::new(Blas::new(Rc::clone(&stream), dtype)?),
@@ -99,6 +122,7 @@ impl CudaBackend {
             replaced: Vec::new(),
             shares_prefixes: true,
             cache: Vec::new(),
+            slot_tables: Cell::default(),
             config,
             variant,
             stream,
@@ -110,7 +134,7 @@ impl CudaBackend {
         self.variant.dtype
     }
 
-    /// A backend with a new KV cache that shares this one's compiled kernels. `config` must have the same head width.
+    /// A backend with a new KV cache that shares this one's compiled kernels. `config` must have the same head width, and experts only if this one has.
     fn with_cache(&self, config: Config, slots: usize) -> Result<Self> {
         let (dtype, values) = (self.variant.dtype, slots * 2 * config.heads.key_value * self.variant.padded_width());
         Ok(Self {
@@ -124,6 +148,7 @@ impl CudaBackend {
             module: Rc::clone(&self.module),
             blas: Rc::clone(&self.blas),
             replaced: self.replaced.clone(),
+            slot_tables: Cell::default(),
             config,
             ..*self
         })
@@ -134,25 +159,40 @@ impl CudaBackend {
         self.module.launch(kernel.names()[usize::from(self.replaced.contains(&kernel))], grid, arguments)
     }
 
-    /// Adds `update` to `residual` in place, and returns the normalised sum. `weights.0` is the weight of an optional
-    /// norm that is applied to `update` first, and `weights.1` is the weight of the norm of the sum.
-    fn add_and_norm(&self, residual: &Rows, update: Option<&Rows>, weights: (Option<&Rows>, &Rows)) -> Result<Rows> {
+    /// Adds any update to `residual` in place, as `Backend::add_norm` does, and returns the sum after `norm`. The update
+    /// comes with the weight of its own norm.
+    fn add_and_norm(
+        &self,
+        residual: &Rows,
+        update: Option<(&Product<Self>, Option<&Rows>)>,
+        norm: Option<&Rows>,
+    ) -> Result<Rows> {
+        let (update, update_norm) = update.unzip();
         let normed = self.uninitialised(residual.count, residual.width, self.variant.dtype)?;
         self.stream.count(0, 2 * residual.count * residual.width * size_of::<f32>());
         self.launch(
             FastKernel::AddNorm,
             Grid::of_rows(residual.count, residual.width),
             &[
-                &*residual.buffer,
-                &update.map(|update| &*update.buffer),
-                &weights.0.map(|weight| &*weight.buffer),
-                &*weights.1.buffer,
-                &*normed.buffer,
+                residual,
+                &update.map(|update| &update.rows),
+                &update.is_some_and(|update| update.rows.is_f32()),
+                &update.and_then(|update| update.bias),
+                &update_norm.flatten(),
+                &self.config.residual_scale,
+                &norm,
+                &normed,
                 &residual.width,
                 &self.config.norm_eps,
             ],
         )?;
         Ok(normed)
+    }
+
+    /// The fields of `Gate` in `common.cuh`.
+    fn gate_terms(&self) -> [f32; 3] {
+        let (linear, cubic) = self.config.activation.terms();
+        [linear, cubic, self.config.activation.limit().unwrap_or(0.0)]
     }
 
     fn upload_rows(&self, values: &[f32], count: usize, width: usize) -> Result<Rows> {
@@ -169,28 +209,21 @@ impl CudaBackend {
 impl WeightStore for CudaBackend {
     type Matrix = Matrix;
     type Vector = Rows;
+    type Experts = ExpertMatrices;
 
     fn config(&self) -> &Config {
         &self.config
     }
 
     /// A matrix whose type differs from the model's, such as an adapter's, is stored in f32.
-    fn matrix(&self, source: &dyn MatrixSource, _: MatrixRole) -> Result<Matrix> {
-        const VALUES_PER_COPY: usize = 1 << 22;
-        const COPIES_AT_A_TIME: usize = 8;
+    fn matrix(&self, source: &dyn MatrixSource, role: MatrixRole) -> Result<Matrix> {
         let dtype = if source.dtype() == self.variant.dtype { source.dtype() } else { DType::F32 };
-        let (outputs, inputs) = source.dims();
-        let (weights, step) = (self.uninitialised(outputs, inputs, dtype)?, VALUES_PER_COPY.div_ceil(inputs));
-        let read = |&start: &usize| {
-            let rows = source.rows(start..outputs.min(start + step))?.to_dtype(dtype)?;
-            Ok((start, safetensors::View::data(&rows).into_owned()))
-        };
-        for starts in Vec::from_iter((0..outputs).step_by(step)).chunks(COPIES_AT_A_TIME) {
-            for (start, bytes) in starts.par_iter().map(read).collect::<Result<Vec<_>>>()? {
-                weights.buffer.write(start * inputs * dtype.size_in_bytes(), &bytes)?;
-            }
-        }
-        Ok(Matrix { weights, change: None })
+        let weights = self.uninitialised(source.dims().0, source.dims().1, dtype)?;
+        self.upload_matrix(source, &weights, 0).map(|()| Matrix { weights, role, change: None })
+    }
+
+    fn experts(&self, sources: Vec<AffineSource<impl MatrixSource>>) -> Result<ExpertMatrices> {
+        ExpertMatrices::upload(self, &sources)
     }
 
     fn vector(&self, values: Vec<f32>) -> Result<Rows> {
@@ -201,6 +234,7 @@ impl WeightStore for CudaBackend {
 impl Backend for CudaBackend {
     type Rows = Rows;
     type Pass = Pass;
+    type Routing = CudaRouting;
 
     fn is_gpu(&self) -> bool {
         true
@@ -236,22 +270,28 @@ impl Backend for CudaBackend {
     }
 
     fn add(&self, x: Rows, update: &Rows) -> Result<Rows> {
-        let x = self.writable(x)?;
+        let x = self.writable(x, DType::F32)?;
         self.move_rows(&x, update, RowCopy { is_added: true, ..RowCopy::of(x.count) }).map(|()| x)
     }
 
     fn add_bias(&self, x: Rows, bias: &Rows) -> Result<Rows> {
-        let x = self.writable(x)?;
+        let x = self.writable(x, DType::F32)?;
         self.move_rows(&x, bias, RowCopy { is_added: true, is_broadcast: true, ..RowCopy::of(x.count) }).map(|()| x)
     }
 
     fn norm(&self, x: &Rows, weight: &Rows) -> Result<Rows> {
-        self.add_and_norm(&self.cast(x, DType::F32)?, None, (None, weight))
+        self.add_and_norm(&self.cast(x, DType::F32)?, None, Some(weight))
     }
 
-    fn add_norm(&self, residual: Rows, update: &Rows, update_norm: Option<&Rows>, norm: &Rows) -> Result<(Rows, Rows)> {
-        let (residual, update) = (self.writable(residual)?, self.cast(update, DType::F32)?);
-        self.add_and_norm(&residual, Some(&update), (update_norm, norm)).map(|normed| (residual, normed))
+    fn add_norm(
+        &self,
+        residual: Rows,
+        update: Product<Self>,
+        update_norm: Option<&Rows>,
+        norm: Option<&Rows>,
+    ) -> Result<(Rows, Rows)> {
+        let residual = self.writable(residual, DType::F32)?;
+        self.add_and_norm(&residual, Some((&update, update_norm)), norm).map(|normed| (residual, normed))
     }
 
     fn scaled(&self, x: &Rows, factor: f64) -> Result<Rows> {
@@ -263,28 +303,49 @@ impl Backend for CudaBackend {
     }
 
     fn add_at(&self, x: Rows, indexes: &[u32], update: &Rows) -> Result<Rows> {
-        let (x, to_rows) = (self.writable(x)?, self.stream.upload(indexes)?);
+        let (x, to_rows) = (self.writable(x, DType::F32)?, self.stream.upload(indexes)?);
         let how = RowCopy { to_rows: Some(&to_rows), is_added: true, ..RowCopy::of(indexes.len()) };
         self.move_rows(&x, update, how).map(|()| x)
     }
 
     fn gate(&self, x: &Rows) -> Result<Rows> {
-        let (x, (linear, cubic)) = (self.cast(x, DType::F32)?, self.config.activation.terms());
-        let out = self.uninitialised(x.count, x.width / 2, self.variant.dtype)?;
+        let (out, [linear, cubic, limit]) =
+            (self.uninitialised(x.count, x.width / 2, self.dtype())?, self.gate_terms());
         let grid = Grid::of_columns(out.count, out.width);
-        self.launch(FastKernel::Gate, grid, &[&*x.buffer, &*out.buffer, &out.width, &linear, &cubic]).map(|()| out)
+        self.launch(FastKernel::Gate, grid, &[x, &x.is_f32(), &out, &out.width, &linear, &cubic, &limit]).map(|()| out)
     }
 
-    /// There are never sinks, because `Device::check_supports` refuses a model that has them.
+    fn columns(&self, x: &Rows, columns: Range<usize>) -> Result<Rows> {
+        let out = self.uninitialised(x.count, columns.len(), DType::F32)?;
+        self.move_rows(&out, x, RowCopy { first_columns: (columns.start, 0), ..RowCopy::of(x.count) }).map(|()| out)
+    }
+
+    fn join_columns(&self, parts: &[Rows]) -> Result<Rows> {
+        let out = self.uninitialised(parts[0].count, parts.iter().map(|part| part.width).sum(), DType::F32)?;
+        let copy = |first: usize, part: &Rows| {
+            let how = RowCopy { first_columns: (0, first), ..RowCopy::of(out.count) };
+            self.move_rows(&out, part, how).map(|()| first + part.width)
+        };
+        parts.iter().try_fold(0, copy).map(|_| out)
+    }
+
+    fn add_low_ranks(&self, y: Rows, x: &Rows, _: usize, adapters: &[(&LowRank<Self>, &[u32])]) -> Result<Rows> {
+        self.adapt(&y, x, adapters)
+    }
+
+    fn add_shifts(&self, heads: Rows, shifts: &[(&Rows, &[u32])]) -> Result<Rows> {
+        self.shift(heads, shifts)
+    }
+
     fn attend(
         &mut self,
         layer: usize,
-        projected: Rows,
+        projected: Product<Self>,
         norms: Option<&HeadNorms<Rows>>,
-        _sinks: Option<&Rows>,
+        sinks: Option<&Rows>,
         pass: &Pass,
     ) -> Result<Rows> {
-        self.attend_to_cache(layer, &self.rotate_and_store(layer, &projected, norms, pass)?, pass)
+        self.attend_to_cache(layer, &self.rotate_and_store(layer, &projected, norms, pass)?, sinks, pass)
     }
 
     fn store_states(&mut self, states: &Rows, pass: &Pass) -> Result<()> {
@@ -295,7 +356,7 @@ impl Backend for CudaBackend {
         let logits = self.matmul(&self.select(&self.states, slots)?, head)?;
         if let Some(cap) = self.config.logit_cap {
             let count = logits.count * logits.width;
-            self.module.launch("cap_logits", Grid::of_threads(count), &[&*logits.buffer, &count, &cap])?;
+            self.module.launch("cap_logits", Grid::of_threads(count), &[&logits, &count, &cap])?;
         }
         Ok(logits)
     }
@@ -310,7 +371,7 @@ impl Backend for CudaBackend {
         let wanted = Vec::from_iter(blocks.iter().map(|&(position, block)| [position as u32, block as u32]));
         let (wanted, out) = (self.stream.upload(&wanted)?, self.uninitialised(blocks.len(), VOCAB_BLOCK, DType::F32)?);
         let grid = Grid::of_blocks((blocks.len(), 1), VOCAB_BLOCK);
-        self.module.launch("fetch_blocks", grid, &[&*logits.buffer, &wanted, &*out.buffer, &logits.width])?;
+        self.module.launch("fetch_blocks", grid, &[logits, &logits.is_f32(), &wanted, &out, &logits.width])?;
         out.buffer.download()
     }
 

@@ -45,8 +45,7 @@ impl CudaBackend {
         let sharpness = temperatures.iter().map(|&temperature| if temperature > 0.0 { 1.0 / temperature } else { 1.0 });
         let (sharpness, blocks) = (self.stream.upload(&Vec::from_iter(sharpness))?, logits.width.div_ceil(VOCAB_BLOCK));
         let summary = self.uninitialised(2, logits.count * blocks, DType::F32)?;
-        let arguments: [&dyn Argument; _] =
-            [&*logits.buffer, &sharpness, &*summary.buffer, &logits.count, &logits.width];
+        let arguments: [&dyn Argument; _] = [logits, &sharpness, &summary, &logits.count, &logits.width];
         self.launch(FastKernel::Summarise, Grid::of_warps(summary.width), &arguments)?;
         Ok((sharpness, summary))
     }
@@ -64,7 +63,7 @@ impl CudaBackend {
         self.launch(
             FastKernel::ReadLogits,
             Grid::of_blocks((queries.len(), 1), 32 * warps),
-            &[&*logits.buffer, &sharpness, &*summary.buffer, &listed, &*out.buffer, &logits.count, &logits.width],
+            &[logits, &sharpness, &summary, &listed, &out, &logits.count, &logits.width],
         )?;
         // An f32 holds a token's id exactly, since no vocabulary has 2^24 tokens.
         let reading = |(query, value): (&LogitsQuery, f32)| match query.wanted {

@@ -59,7 +59,7 @@ pub struct Plan {
     /// The number of large tiles.
     pub large: usize,
     pub queries: Vec<Query>,
-    pub slots: Vec<Slot>,
+
     pub merges: Vec<Merge>,
     /// The number of partial results.
     pub parts: usize,
@@ -76,10 +76,14 @@ pub struct Planner {
 }
 
 /// A range of positions whose keys some tokens have in common.
-struct KeySpan<'a> {
+pub struct KeySpan<'a> {
     /// The slot of each position, starting at position 0.
-    slots: &'a [Slot],
-    positions: Range<usize>,
+    pub slots: &'a [Slot],
+    pub positions: Range<usize>,
+    /// The number of positions, from 0, that earlier passes computed.
+    pub computed: usize,
+    /// The index that position 0 would have in the slot tables, which may be negative. `SlotTables::place` sets it.
+    pub table: i32,
     /// Each query's index among the pass's tokens, and its position in its sequence.
     queries: Vec<(usize, usize)>,
 }
@@ -89,11 +93,10 @@ type Numbered<'a> = (&'a Segment, usize);
 
 impl Plan {
     /// The plan for the plain kernel, in which each tile is one token and every key that it attends to.
-    pub fn token_by_token(segments: &[Segment], window: usize) -> Self {
+    pub fn token_by_token(spans: &[KeySpan], window: usize) -> Self {
         let mut plan = Self::default();
-        for span in numbered(segments).map(|segment| KeySpan::of(&[segment], 0..segment.0.slots.len())) {
-            let table = plan.table(&span, window);
-            span.queries.iter().for_each(|&query| plan.push(table, seen(query.1, window), &[query], window));
+        for span in spans {
+            span.queries.iter().for_each(|&query| plan.push(span.table, seen(query.1, window), &[query], window));
         }
         plan
     }
@@ -101,15 +104,6 @@ impl Plan {
     /// The number of keys that the tiles read, for each key-value head.
     pub fn keys_read(&self) -> usize {
         self.tiles.iter().map(|tile| (tile.to - tile.from) as usize).sum()
-    }
-
-    /// Appends the slots that a span's queries attend to. Returns the index that position 0 would have in the list,
-    /// which may be negative.
-    fn table(&mut self, span: &KeySpan, window: usize) -> i32 {
-        let visible = span.visible(&span.queries, window);
-        let table = self.slots.len() as i32 - visible.start as i32;
-        self.slots.extend_from_slice(&span.slots[visible]);
-        table
     }
 
     /// Adds a tile, leaving out the queries that attend to none of `keys`.
@@ -130,7 +124,8 @@ impl Plan {
     }
 
     /// Reserves adjacent places for the partial results of each token that is in several tiles, and lists the merges.
-    fn number_parts(&mut self, tokens: usize) {
+    fn number_parts(&mut self) {
+        let tokens = self.queries.iter().map(|query| query.token as usize + 1).max().unwrap_or(0);
         let mut counts = vec![0; tokens];
         self.queries.iter().for_each(|query| counts[query.token as usize] += 1);
         let mut next = vec![-1; tokens];
@@ -147,13 +142,11 @@ impl Plan {
 }
 
 impl Planner {
-    pub fn plan(self, segments: &[Segment], window: usize) -> Plan {
-        let (mut plan, spans, group) = (Plan::default(), self.spans(segments), self.group());
-        let mut uncut = Vec::new();
-        for span in &spans {
-            let table = plan.table(span, window);
+    pub fn plan(self, spans: &[KeySpan], window: usize) -> Plan {
+        let (mut plan, mut uncut, group) = (Plan::default(), Vec::new(), self.group());
+        for span in spans {
             let each = span.queries.chunks(self.large_rows / group);
-            uncut.extend(each.map(|queries| (table, span.visible(queries, window), queries)));
+            uncut.extend(each.map(|queries| (span.table, span.visible(queries, window), queries)));
         }
         let is_small = |queries: usize| queries * group <= SMALL_ROWS;
         // A multiprocessor runs two large tiles at a time, or eight small ones.
@@ -172,7 +165,7 @@ impl Planner {
         }
         plan.tiles.sort_by_key(|tile| (is_small(tile.queries as usize), Reverse(tile.to - tile.from)));
         plan.large = plan.tiles.partition_point(|tile| !is_small(tile.queries as usize));
-        plan.number_parts(segments.iter().map(|segment| segment.new).sum());
+        plan.number_parts();
         plan
     }
 
@@ -183,7 +176,7 @@ impl Planner {
 
     /// Divides the keys into spans, so that for each query token, every position of its sequence is in exactly one of
     /// the spans that list the token.
-    fn spans(self, segments: &[Segment]) -> Vec<KeySpan<'_>> {
+    pub fn spans(self, segments: &[Segment]) -> Vec<KeySpan<'_>> {
         // A segment whose own queries fill a large tile gains nothing from sharing a tile with other segments.
         let (mut sharing, alone): (Vec<_>, Vec<_>) = numbered(segments)
             .partition(|(segment, _)| self.shares_prefixes && segment.new * self.group() < self.large_rows);
@@ -219,9 +212,15 @@ impl Planner {
 }
 
 impl<'a> KeySpan<'a> {
+    /// One span for each segment, with nothing shared.
+    pub fn each(segments: &'a [Segment]) -> Vec<Self> {
+        numbered(segments).map(|segment| Self::of(&[segment], 0..segment.0.slots.len())).collect()
+    }
+
     fn of(segments: &[Numbered<'a>], positions: Range<usize>) -> Self {
         let queries = segments.iter().flat_map(|&(segment, first)| (first..).zip(segment.positions())).collect();
-        Self { slots: &segments[0].0.slots, positions, queries }
+        let (first, _) = segments[0];
+        Self { slots: &first.slots, positions, computed: first.positions().start, table: 0, queries }
     }
 
     /// The smallest range of this span's positions that covers everything that these queries attend to.
@@ -258,7 +257,10 @@ fn common_prefix(a: &Segment, b: &Segment) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scheduler::{Limits, Scheduler, Sequence};
+    use crate::{
+        backends::cuda::slot_tables::SlotTables,
+        scheduler::{Limits, Scheduler, Sequence},
+    };
     use proptest::{prelude::*, test_runner::RngSeed};
 
     const H100: Planner = Planner {
@@ -267,6 +269,10 @@ mod tests {
         multiprocessors: 132,
         shares_prefixes: true,
     };
+
+    fn plan(planner: Planner, segments: &[Segment]) -> Plan {
+        planner.plan(&planner.spans(segments), usize::MAX)
+    }
 
     /// Sequences that each decode one token, after a common prefix and `unshared` tokens of their own.
     fn decoding(count: u32, prefix: u32, unshared: u32) -> Vec<Segment> {
@@ -277,15 +283,15 @@ mod tests {
     #[test]
     fn a_shared_prefix_is_read_once_for_a_tile_of_rows() {
         let segments = decoding(32, 2000, 50);
-        assert_eq!(H100.plan(&segments, usize::MAX).keys_read(), 2000 + 32 * 50);
-        assert_eq!(Planner { shares_prefixes: false, ..H100 }.plan(&segments, usize::MAX).keys_read(), 32 * 2050);
+        assert_eq!(plan(H100, &segments).keys_read(), 2000 + 32 * 50);
+        assert_eq!(plan(Planner { shares_prefixes: false, ..H100 }, &segments).keys_read(), 32 * 2050);
     }
 
     #[test]
     fn a_long_row_is_cut_for_the_whole_gpu_and_many_short_ones_are_not_cut() {
-        let long = H100.plan(&decoding(1, 0, 8000), usize::MAX);
+        let long = plan(H100, &decoding(1, 0, 8000));
         assert!(long.tiles.len() * 8 >= 132 && long.merges.len() == 1);
-        assert!(H100.plan(&decoding(192, 0, 512), usize::MAX).merges.is_empty());
+        assert!(plan(H100, &decoding(192, 0, 512)).merges.is_empty());
     }
 
     proptest! {
@@ -297,13 +303,17 @@ mod tests {
             window in prop_oneof![1..400usize, Just(usize::MAX)],
             tokens_per_pass in 40..700usize,
             query_heads in 1..20usize,
+            // In the smaller cache, sequences are preempted, and their slots are evicted and used again.
+            slots in prop_oneof![Just(1000), Just(20_000)],
         ) {
             let planner = Planner { heads: Heads { query: query_heads, key_value: 1, width: 8 }, ..H100 };
-            let mut scheduler = Scheduler::new(Limits { slots: 20_000, tokens_per_pass, busy_rows: usize::MAX, long_after: usize::MAX });
+            let mut scheduler = Scheduler::new(Limits { slots, tokens_per_pass, busy_rows: usize::MAX, long_after: usize::MAX });
             for (stem, token, unshared) in branches {
                 let tokens = [vec![9; stem], vec![token; unshared]].concat();
                 scheduler.submit(Sequence::new((), tokens, stem + unshared + 100));
             }
+            // For each kind of plan: the host's record of the slot tables, and what the GPU would hold.
+            let mut tables: [(SlotTables, Vec<Slot>); 2] = Default::default();
             for pass in 0..12 {
                 let segments = scheduler.next_pass().segments;
                 let expected: Vec<&[Slot]> = (segments.iter())
@@ -311,14 +321,21 @@ mod tests {
                         segment.positions().map(|at| &segment.slots[(at + 1).saturating_sub(window)..=at])
                     })
                     .collect();
-                for plan in [planner.plan(&segments, window), Plan::token_by_token(&segments, window)] {
+                for (is_plain, (record, uploaded)) in [false, true].into_iter().zip(&mut tables) {
+                    let mut spans = if is_plain { KeySpan::each(&segments) } else { planner.spans(&segments) };
+                    let changes = record.place(&mut spans);
+                    if uploaded.len() != record.capacity() {
+                        *uploaded = vec![Slot::MAX; record.capacity()];
+                    }
+                    changes.into_iter().for_each(|[index, slot]| uploaded[index as usize] = slot);
+                    let plan = if is_plain { Plan::token_by_token(&spans, window) } else { planner.plan(&spans, window) };
                     let (mut actual, mut parts) = (vec![Vec::new(); expected.len()], vec![Vec::new(); expected.len()]);
                     for tile in &plan.tiles {
                         prop_assert!(tile.queries as usize * query_heads <= 128);
                         for query in &plan.queries[tile.first_query as usize..][..tile.queries as usize] {
                             prop_assert!((tile.earliest..=tile.latest).contains(&query.position));
                             let sees = |at: &u32| *at <= query.position && ((query.position - at) as usize) < window;
-                            let slot = |at: u32| (at, plan.slots[(tile.table + at as i32) as usize]);
+                            let slot = |at: u32| (at, uploaded[(tile.table + at as i32) as usize]);
                             prop_assert!((tile.from..tile.to).any(|at| sees(&at)));
                             actual[query.token as usize].extend((tile.from..tile.to).filter(sees).map(slot));
                             parts[query.token as usize].push(query.part);

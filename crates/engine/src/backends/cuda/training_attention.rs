@@ -6,7 +6,7 @@
 
 use super::{CudaBackend, Rows, attention::UNLIMITED_WINDOW};
 use crate::{
-    backends::{Backend, ExampleSpan, HeadNorms, query_block},
+    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, query_block},
     config::{AttentionKind, Heads},
     kernels::cuda::{Address, Argument, Buffer, Grid, Operand, Shape},
 };
@@ -18,6 +18,7 @@ pub struct ExampleAttention<'a> {
     backend: &'a CudaBackend,
     kind: &'a AttentionKind,
     norms: Option<&'a HeadNorms<Rows>>,
+    sinks: Option<&'a Rows>,
     span: &'a ExampleSpan<()>,
     /// The whole pass's projections, [row, queries ‖ keys ‖ values].
     projected: &'a Rows,
@@ -35,15 +36,14 @@ struct Block {
 impl CudaBackend {
     pub(super) fn example_attention<'a>(
         &'a self,
-        layer: usize,
-        norms: Option<&'a HeadNorms<Rows>>,
+        &AttentionContext { index: layer, norms, sinks, .. }: &AttentionContext<'a, Self>,
         span: &'a ExampleSpan<()>,
         projected: &'a Rows,
     ) -> Result<ExampleAttention<'a>> {
         let (kind, tokens) = (&self.config.attention_kinds[self.config.layers[layer].attention.kind], span.tokens());
         let angles = self.angles(&kind.rope, [(0..tokens, tokens > self.config.long_after())])?;
         let heads = self.uninitialised(tokens, projected.width, DType::F32)?;
-        let example_attention = ExampleAttention { backend: self, kind, norms, span, projected, angles, heads };
+        let example_attention = ExampleAttention { backend: self, kind, norms, sinks, span, projected, angles, heads };
         example_attention.launch_on_heads("split_heads", &example_attention.heads, None).map(|()| example_attention)
     }
 }
@@ -141,14 +141,15 @@ impl ExampleAttention<'_> {
             "attention_weights",
             Grid { blocks: (rows, config.heads.key_value), ..Grid::of_rows(rows, scores.width) },
             &[
-                &*scores.buffer,
-                &gradients.map(|gradients| &*gradients.buffer),
+                scores,
+                &gradients,
                 &scores.width,
                 &self.group(),
                 &(block.queries.start - block.seen.start),
                 &self.kind.window.min(UNLIMITED_WINDOW),
                 &config.scores.scale,
                 &config.scores.cap.unwrap_or(0.0),
+                &self.sinks,
             ],
         )
     }
@@ -178,10 +179,10 @@ impl ExampleAttention<'_> {
     fn launch_on_heads(&self, kernel: &'static str, heads: &Rows, out: Option<&Rows>) -> Result<()> {
         let Heads { query, key_value, .. } = self.backend.config.heads;
         let arguments: [&dyn Argument; _] = [
-            &*self.projected.buffer,
-            &*heads.buffer,
-            &self.norms.map(|norms| &*norms.query.buffer),
-            &self.norms.map(|norms| &*norms.key.buffer),
+            self.projected,
+            heads,
+            &self.norms.map(|norms| &norms.query),
+            &self.norms.map(|norms| &norms.key),
             &self.angles,
             &self.span.tokens(),
             &self.span.shared,
@@ -190,7 +191,7 @@ impl ExampleAttention<'_> {
             &key_value,
             &self.kind.rope.pairs(),
             &self.backend.config.norm_eps,
-            &out.map(|out| &*out.buffer),
+            &out,
         ];
         self.backend.module.launch(kernel, Grid::of_warps(self.span.tokens() * (query + 2 * key_value)), &arguments)
     }

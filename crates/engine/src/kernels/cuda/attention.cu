@@ -5,6 +5,7 @@
 // - A large tile takes a block of four warps. It is part of a prompt, or many sequences reading a shared prefix.
 // - A small tile has at most 16 rows and takes one warp. It is usually one decoded token, and is bound by memory.
 // A token that is in several tiles gets a partial result from each, and `merge` weights them by their log-sum-exp.
+// A head's sink joins its softmax once, where the token's final result is written.
 //
 // compile.rs defines LARGE_GROUPS, LARGE_KEYS, SMALL_STAGES and SMALL_WARPS if the tensor cores can be used.
 
@@ -19,9 +20,10 @@ struct Attention {
   const Value* cache;
   const Query* listed;
   const unsigned* slots;
-  Value* out;       // [token, query head, WIDTH]
-  float* partials;  // [part, query head, PADDED]
-  float* log_sums;  // [part, query head], in base 2
+  const float* sinks;  // [query head], or null
+  Value* out;          // [token, query head, WIDTH]
+  Value* partials;     // [part, query head, WIDTH]
+  float* log_sums;     // [part, query head], in base 2
   int query_heads, key_value_heads, window;
   float scale, cap;
 };
@@ -117,7 +119,9 @@ struct TileAttention {
     SharedAddress query_row =
         shared + STAGES * STAGE_BYTES + (first_row() + lane() % 16) * ROW_BYTES + lane() / 16 * 16;
     SharedAddress key_row = keys + (lane() % 8 + lane() / 16 * 8) * ROW_BYTES + lane() / 8 % 2 * 16;
-#pragma unroll
+    // A large tile's sums and scores take up to 192 of the 255 registers. Unrolled whole, this loop would spill.
+    [[maybe_unused]] constexpr int UNROLLED = GROUPS == 2 && PADDED > 64 ? PADDED / 32 : PADDED / 16;
+#pragma unroll UNROLLED
     for (int k = 0; k < PADDED / 16; k++) {
       unsigned queries[GROUPS][4];
 #pragma unroll
@@ -216,20 +220,20 @@ struct TileAttention {
 #pragma unroll
     for (int own = 0; own < 2 * GROUPS; own++) {
       int group = own / 2, half = own % 2, at = row(group, half);
-      float total = over_warp<Sum, 4>(totals[group][half]), share = 1.0f / total;
+      float total = over_warp<Sum, 4>(totals[group][half]), peak = peaks[group][half] * exponent_scale();
       if (at >= tile.queries * heads_per_key()) continue;
       Query of = query(at);
-      Index place = (Index)(of.part < 0 ? of.token : of.part) * all.query_heads + query_head(at);
-      if (of.part >= 0 && lane() % 4 == 0) all.log_sums[place] = peaks[group][half] * exponent_scale() + log2f(total);
+      bool is_whole = of.part < 0;
+      Index place = (Index)(is_whole ? of.token : of.part) * all.query_heads + query_head(at);
+      if (is_whole && all.sinks) total += fast_exp2(all.sinks[query_head(at)] * LOG2_E - peak);
+      if (!is_whole && lane() % 4 == 0) all.log_sums[place] = peak + log2f(total);
+      Value* to = (is_whole ? all.out : all.partials) + place * WIDTH;
+      float share = 1.0f / total;
 #pragma unroll
       for (int n = 0; n < PADDED / 8; n++) {
         int column = 8 * n + lane() % 4 * 2;
-        Vector<float, 2> pair = {{sums[group][n][2 * half] * share, sums[group][n][2 * half + 1] * share}};
-        if (of.part >= 0) {
-          *(Vector<float, 2>*)(all.partials + place * PADDED + column) = pair;
-        } else if (column < WIDTH) {
-          *(unsigned*)(all.out + place * WIDTH + column) = pack(pair.at[0], pair.at[1]);
-        }
+        unsigned pair = pack(sums[group][n][2 * half] * share, sums[group][n][2 * half + 1] * share);
+        if (column < WIDTH) *(unsigned*)(to + column) = pair;
       }
     }
   }
@@ -272,9 +276,9 @@ struct TileAttention {
 // key-value head. In the other blocks, each of SMALL_WARPS warps takes one small tile and one key-value head.
 KERNEL __launch_bounds__(128)
     attend(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed, const unsigned* slots,
-           Value* out, int query_heads, int key_value_heads, float scale, float cap, int window, int large_tiles,
-           int small_tiles, float* partials, float* log_sums) {
-  const Attention all = {queries,  cache,       listed,          slots,  out,   partials,
+           Value* out, int query_heads, int key_value_heads, float scale, float cap, const float* sinks, int window,
+           int large_tiles, int small_tiles, Value* partials, float* log_sums) {
+  const Attention all = {queries,  cache,       listed,          slots,  sinks, out, partials,
                          log_sums, query_heads, key_value_heads, window, scale, cap};
   int block = blockIdx.x, large_blocks = large_tiles * key_value_heads, warp = threadIdx.x / 32;
   if (block < large_blocks) {
@@ -290,8 +294,9 @@ KERNEL __launch_bounds__(128)
 }
 
 // Combines the partial results of tokens that are in several tiles. One warp takes each such token and query head.
-KERNEL merge(const Merge* merges, const float* __restrict__ partials, const float* __restrict__ log_sums, Value* out,
-             int count, int query_heads) {
+KERNEL merge(const Merge* merges, const Value* __restrict__ partials, const float* __restrict__ log_sums,
+             const float* sinks, Value* out, int count, int query_heads) {
+  typedef Vector<Value, HEAD_VECTOR> Values;
   int warp = warp_in_grid(), head = warp % query_heads;
   if (warp / query_heads >= count) return;
   Merge own = merges[warp / query_heads];
@@ -299,20 +304,21 @@ KERNEL merge(const Merge* merges, const float* __restrict__ partials, const floa
   float peak = NEGATIVE_INFINITY;
   for (int part = lane(); part < own.parts; part += 32) peak = fmaxf(peak, log_sums[first + part * query_heads]);
   peak = over_warp<Max>(peak);
-  for (int column = 4 * lane(); column < WIDTH; column += 128) {
-    float sums[4] = {}, total = 0.0f;
+  for (int column = HEAD_VECTOR * lane(); column < WIDTH; column += HEAD_VECTOR * 32) {
+    float sums[HEAD_VECTOR] = {}, total = sinks ? fast_exp2(sinks[head] * LOG2_E - peak) : 0.0f;
 #pragma unroll 4
     for (int part = 0; part < own.parts; part++) {
       Index place = first + part * query_heads;
       float weight = fast_exp2(log_sums[place] - peak);
-      Vector<float, 4> values = *(const Vector<float, 4>*)(partials + place * PADDED + column);
+      Values values = *(const Values*)(partials + place * WIDTH + column);
 #pragma unroll
-      for (int i = 0; i < 4; i++) sums[i] += weight * values.at[i];
+      for (int i = 0; i < HEAD_VECTOR; i++) sums[i] += weight * widen(values.at[i]);
       total += weight;
     }
-    unsigned* to = (unsigned*)(out + ((Index)own.token * query_heads + head) * WIDTH + column);
-    to[0] = pack(sums[0] / total, sums[1] / total);
-    if (column + 2 < WIDTH) to[1] = pack(sums[2] / total, sums[3] / total);
+    Values merged;
+#pragma unroll
+    for (int i = 0; i < HEAD_VECTOR; i++) merged.at[i] = narrow(sums[i] / total);
+    *(Values*)(out + ((Index)own.token * query_heads + head) * WIDTH + column) = merged;
   }
 }
 

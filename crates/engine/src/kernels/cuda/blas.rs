@@ -1,4 +1,4 @@
-//! Matrix products by cuBLAS, on row-major matrices, with sums and results in f32.
+//! Matrix products by cuBLAS, on row-major matrices, with sums in f32.
 
 use super::{Address, Stream, stream::out_of_memory};
 use candle_core::{DType, Error, Result};
@@ -56,17 +56,33 @@ impl Blas {
         let blas = Self { handle: result::create_handle().map_err(failed)?, stream, wide_compute };
         // SAFETY: the handle and the stream are alive, and `blas` keeps the stream alive.
         unsafe { result::set_stream(blas.handle, blas.stream.handle.cast()) }.map_err(failed)?;
+        // By default cuBLAS may add up the parts of a long sum in the 16-bit type of its result.
+        let math = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+        // SAFETY: the handle is alive, and the call reads no memory.
+        unsafe { sys::cublasSetMathMode(blas.handle, math) }.result().map_err(failed)?;
         Ok(blas)
     }
 
-    /// `out` = `left` × `right`, plus `out` itself if `is_added`. Both factors have the type `dtype`.
-    pub fn multiply(&self, dtype: DType, [left, right, out]: [Operand; 3], shape: Shape, is_added: bool) -> Result<()> {
-        let Shape { batch, rows, inner, columns } = shape;
-        let (kind, compute) = match dtype {
-            DType::BF16 => (cudaDataType::CUDA_R_16BF, cublasComputeType_t::CUBLAS_COMPUTE_32F),
-            DType::F16 => (cudaDataType::CUDA_R_16F, cublasComputeType_t::CUBLAS_COMPUTE_32F),
-            _ => (cudaDataType::CUDA_R_32F, self.wide_compute),
-        };
+    /// `out` = `left` × `right`, plus `out` itself if `is_added`. Both factors have the type `dtype`, and `out` has
+    /// floats.
+    pub fn multiply(&self, dtype: DType, operands: [Operand; 3], shape: Shape, is_added: bool) -> Result<()> {
+        self.multiply_into([dtype, DType::F32], operands, shape, is_added)
+    }
+
+    /// Like `multiply`, but `out_dtype` may also be the factors' type.
+    pub fn multiply_into(
+        &self,
+        [dtype, out_dtype]: [DType; 2],
+        [left, right, out]: [Operand; 3],
+        Shape { batch, rows, inner, columns }: Shape,
+        is_added: bool,
+    ) -> Result<()> {
+        let [kind, out_kind] = [dtype, out_dtype].map(|dtype| match dtype {
+            DType::BF16 => cudaDataType::CUDA_R_16BF,
+            DType::F16 => cudaDataType::CUDA_R_16F,
+            _ => cudaDataType::CUDA_R_32F,
+        });
+        let compute = if dtype == DType::F32 { self.wide_compute } else { cublasComputeType_t::CUBLAS_COMPUTE_32F };
         let operation = |operand: Operand| match operand.is_transposed {
             true => cublasOperation_t::CUBLAS_OP_T,
             false => cublasOperation_t::CUBLAS_OP_N,
@@ -94,7 +110,7 @@ impl Blas {
                 left.stride as i64,
                 (&raw const beta).cast(),
                 out.address.0 as *mut c_void,
-                cudaDataType::CUDA_R_32F,
+                out_kind,
                 out.width as i32,
                 out.stride as i64,
                 batch as i32,

@@ -17,6 +17,9 @@ const SOURCE: &str = concat!(
     include_str!("plain.cu"),
     include_str!("rows.cu"),
     include_str!("attention.cu"),
+    include_str!("routing.cu"),
+    include_str!("experts.cu"),
+    include_str!("overlays.cu"),
     include_str!("sampling.cu"),
     include_str!("training.cu"),
 );
@@ -26,6 +29,8 @@ const SOURCE: &str = concat!(
 pub struct KernelVariant {
     pub dtype: DType,
     pub head_width: usize,
+    /// Only a model with experts pays for compiling their kernels.
+    pub has_experts: bool,
     /// The GPU's compute capability, such as 90 for 9.0.
     pub capability: i32,
     pub shared_bytes: usize,
@@ -95,6 +100,7 @@ impl KernelVariant {
             format!("-DWIDTH={}", self.head_width),
             format!("-DPADDED={}", self.padded_width()),
         ];
+        options.extend(self.has_experts.then(|| "-DEXPERTS".into()));
         options.extend(self.tile_sizes().into_iter().flat_map(|sizes| {
             [
                 format!("-DLARGE_GROUPS={}", sizes.large_rows / 64),
@@ -148,12 +154,24 @@ mod tests {
         // An A100, an RTX 4090 and an H100.
         for (capability, kilobytes) in [(80, 163), (89, 99), (90, 227)] {
             for (dtype, head_width) in models.into_iter().chain([(DType::F32, 128)]) {
-                let variant = KernelVariant { dtype, head_width, capability, shared_bytes: kilobytes << 10 };
+                // The experts' kernels do not depend on the width of a head, so once for each type is enough.
+                let has_experts = head_width == 128;
+                let variant =
+                    KernelVariant { dtype, head_width, has_experts, capability, shared_bytes: kilobytes << 10 };
                 let Compiled { log, .. } = &*variant.compiled().unwrap();
                 let reports = log.matches("bytes spill stores").count();
                 assert_eq!(log.contains("'attend'"), dtype != DType::F32, "{log}");
-                assert!(reports > 20 && log.matches(" 0 bytes spill stores").count() == reports, "{log}");
+                assert_eq!(log.contains("'gather_experts'"), has_experts && dtype != DType::F32, "{log}");
+                let case = format!("sm_{capability}, {dtype:?}, {head_width}");
+                assert!(reports > 25 && log.matches(" 0 bytes spill stores").count() == reports, "{case}: {log}");
                 assert!(!log.contains("warning"), "{log}");
+                // A block of 512 threads can have 128 registers each. Only these kernels' blocks are always smaller.
+                let small_blocks = ["attend'", "multiply_experts'", "gather_experts'", "adapt_down'"];
+                for report in log.split("Compiling entry function '").skip(1) {
+                    let registers: u32 =
+                        report.split("Used ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+                    assert!(registers <= 128 || small_blocks.iter().any(|name| report.starts_with(name)), "{report}");
+                }
             }
         }
     }

@@ -92,9 +92,9 @@ impl Argument for Buffer {
 }
 
 /// A pointer that may be null.
-impl Argument for Option<&Buffer> {
+impl<T: Argument> Argument for Option<&T> {
     fn word(&self) -> u64 {
-        self.map_or(0, Buffer::word)
+        self.map_or(0, T::word)
     }
 }
 

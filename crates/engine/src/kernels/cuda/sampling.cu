@@ -24,15 +24,15 @@ struct LogitsQuery {
   int is_likeliest_first;
 };
 
-// Sums over some tokens. If there is only one, `ids` is that token.
+// Sums over some tokens.
 struct Tally {
-  float weight, count, ids;
+  float weight, count;
 };
 
-// The tokens whose keys are below `end`, and the last of them.
+// The tokens whose keys are below `end`. The last of them has a key of at least `last_from`.
 struct Prefix {
-  Key end;
-  float weight, count, last;
+  Key last_from, end;
+  float weight, count;
 };
 
 // One position's tokens. Every thread of a block must call each method, and all get the same result.
@@ -50,10 +50,10 @@ struct Distribution {
     return (is_likeliest_first ? (Key)(unsigned)(depth * DEPTH_STEPS) << 32 : 0) | token;
   }
 
-  // Sums over the tokens with keys in [low, high). A warp reads a block of the vocabulary only if the block may hold
-  // one.
-  DEVICE Tally tally(Key low, Key high) const {
-    Tally own = {0.0f, 0.0f, 0.0f};
+  // Shares out the tokens with keys in [low, high) among the threads, and calls `visit` with each token and its depth.
+  // A warp reads a block of the vocabulary only if the block may hold one.
+  template <typename Visit>
+  DEVICE void each_token(Key low, Key high, Visit visit) const {
     for (int first = threadIdx.x / 32 * 128; first < vocabulary; first += 4 * blockDim.x) {
       float least = depth(peaks[first / 128]);
       if (least >= MAX_DEPTH || key(least, first) >= high || (!is_likeliest_first && first + 128 <= low)) continue;
@@ -65,27 +65,39 @@ struct Distribution {
         int token = first + 32 * i + lane();
         if (token >= vocabulary || depths[i] >= MAX_DEPTH) continue;
         Key place = key(depths[i], token);
-        if (place >= low && place < high) own = {own.weight + expf(-depths[i]), own.count + 1.0f, own.ids + token};
+        if (place >= low && place < high) visit(token, depths[i]);
       }
     }
-    return {over_block<Sum>(own.weight), over_block<Sum>(own.count), over_block<Sum>(own.ids)};
   }
 
-  // The tokens with keys below `end`. The result's `last` is valid only if there is one token.
+  DEVICE Tally tally(Key low, Key high) const {
+    Tally own = {0.0f, 0.0f};
+    each_token(low, high, [&](int, float depth) { own = {own.weight + expf(-depth), own.count + 1.0f}; });
+    return {over_block<Sum>(own.weight), over_block<Sum>(own.count)};
+  }
+
+  // The last token of a prefix that `shortest` returned.
+  DEVICE float last_token(Prefix prefix) const {
+    float own = 0.0f;
+    each_token(prefix.last_from, prefix.end, [&](int token, float) { own = token; });
+    return over_block<Max>(own);
+  }
+
+  // The tokens with keys below `end`.
   DEVICE Prefix prefix(Key end) const {
     Tally all = tally(0, end);
-    return {end, all.weight, all.count, all.ids};
+    return {0, end, all.weight, all.count};
   }
 
   // The shortest prefix of `whole` with at least this weight and this many tokens, or else `whole`. It is never empty.
   DEVICE Prefix shortest(Prefix whole, float weight, float count) const {
     // The answer's last token is one of the `left` tokens in [low, high). `before` sums over the tokens below `low`.
     Key low = 0, high = whole.end;
-    Tally before = {0.0f, 0.0f, 0.0f};
+    Tally before = {0.0f, 0.0f};
     for (float left = whole.count; left > 1.0f;) {
       Key middle = low + (high - low) / 2;
       Tally half = tally(low, middle);
-      Tally through = {before.weight + half.weight, before.count + half.count, 0.0f};
+      Tally through = {before.weight + half.weight, before.count + half.count};
       if (half.count == left || (half.count > 0.0f && through.weight >= weight && through.count >= count)) {
         high = middle;
         left = half.count;
@@ -95,8 +107,7 @@ struct Distribution {
         before = through;
       }
     }
-    Tally last = tally(low, high);
-    return {high, before.weight + last.weight, before.count + 1.0f, last.ids};
+    return {low, high, before.weight + tally(low, high).weight, before.count + 1.0f};
   }
 };
 
@@ -127,7 +138,7 @@ KERNEL __launch_bounds__(1024) read_logits(const float* logits, const float* sha
     } else {
       if (query.top_k > 0) kept = tokens.shortest(kept, 0.0f, query.top_k);
       if (query.top_p < 1.0f) kept = tokens.shortest(kept, query.top_p * kept.weight, 0.0f);
-      result = tokens.shortest(kept, query.uniform * kept.weight, 0.0f).last;
+      result = tokens.last_token(tokens.shortest(kept, query.uniform * kept.weight, 0.0f));
     }
   }
   if (threadIdx.x == 0) out[blockIdx.x] = result;

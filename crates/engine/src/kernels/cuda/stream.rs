@@ -1,7 +1,7 @@
 //! A CUDA stream, and buffers that are allocated and freed in the order of that stream's work.
 
 use super::Gpu;
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use candle_core::{Error, Result};
 use cudarc::driver::{
     DriverError, result,
@@ -10,7 +10,8 @@ use cudarc::driver::{
 use std::{cell::Cell, io::ErrorKind, rc::Rc};
 
 /// An address in the GPU's memory. 0 is null.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(transparent)]
 pub struct Address(pub(super) u64);
 
 impl Address {
@@ -22,11 +23,24 @@ impl Address {
 /// Counts of the work that has been queued on a stream, for the benchmark and the tests.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
-    /// The number of kernel launches and matrix products.
+    /// The number of kernel launches, matrix products and copies from the host.
     pub launches: usize,
     /// An estimate of the bytes moved: the weights and cached keys that were read, plus twice the size of each new
     /// buffer, which is written once and read once.
     pub bytes: usize,
+    /// The bytes copied from the host.
+    pub uploaded: usize,
+}
+
+impl Traffic {
+    /// The mean traffic of `steps` steps that began at `earlier`.
+    pub fn per_step_since(self, earlier: Self, steps: usize) -> Self {
+        Self {
+            launches: (self.launches - earlier.launches) / steps,
+            bytes: (self.bytes - earlier.bytes) / steps,
+            uploaded: (self.uploaded - earlier.uploaded) / steps,
+        }
+    }
 }
 
 /// A queue of work on one GPU. Only the thread that created it may use it.
@@ -80,6 +94,7 @@ impl Stream {
 
     pub fn zeros(self: &Rc<Self>, bytes: usize) -> Result<Buffer> {
         let buffer = self.buffer(bytes)?;
+        self.count(1, 0);
         // SAFETY: the buffer was just allocated with `bytes` bytes, so the write stays inside it.
         unsafe { result::memset_d8_async(buffer.address.0, 0, bytes, self.handle) }.map_err(failed)?;
         Ok(buffer)
@@ -103,7 +118,11 @@ impl Stream {
 
     /// Adds to the stream's traffic counts.
     pub fn count(&self, launches: usize, bytes: usize) {
-        self.traffic.update(|so_far| Traffic { launches: so_far.launches + launches, bytes: so_far.bytes + bytes });
+        self.traffic.update(|so_far| Traffic {
+            launches: so_far.launches + launches,
+            bytes: so_far.bytes + bytes,
+            ..so_far
+        });
     }
 }
 
@@ -123,9 +142,18 @@ impl Buffer {
         self.address
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Copies `values` into the buffer, starting at the byte `offset`.
     pub fn write<T: Pod>(&self, offset: usize, values: &[T]) -> Result<()> {
         assert!(offset + size_of_val(values) <= self.bytes);
+        if values.is_empty() {
+            return Ok(());
+        }
+        self.stream.count(1, 0);
+        self.stream.traffic.update(|so_far| Traffic { uploaded: so_far.uploaded + size_of_val(values), ..so_far });
         // SAFETY: the assertion above keeps the copy inside the buffer. `values` is not pinned memory, so the driver
         // has finished reading it when the call returns, although the copy is asynchronous.
         unsafe { result::memcpy_htod_async(self.address.after(offset).0, values, self.stream.handle) }.map_err(failed)

@@ -16,13 +16,18 @@ KERNEL norm_back(const float* gradient, const float* x, const float* weight, flo
 }
 
 // Reads gradient [row, width] and x [row, gate | up], and writes out [row, gate | up].
-KERNEL gate_back(const float* gradient, const float* x, float* out, int width, float linear, float cubic) {
+KERNEL gate_back(const float* gradient, const void* x, int is_f32, float* out, int width, float linear, float cubic,
+                 float limit) {
   Index row = (Index)blockIdx.x * width;
+  Row own(x, is_f32, 2 * row);
+  Gate activation = {linear, cubic, limit};
   EACH_COLUMN(at, width) {
-    float gate = x[2 * row + at], up = x[2 * row + width + at], opening = gate_opening(gate, linear, cubic);
-    float passed = gradient[row + at] * opening;
-    out[2 * row + at] = passed * up * (1.0f + gate * (1.0f - opening) * (linear + 3.0f * cubic * gate * gate));
-    out[2 * row + width + at] = passed * gate;
+    float gate = activation.limited(own[at]), up = activation.multiplied(own[width + at]);
+    float opening = activation.opening(gate), passed = gradient[row + at] * opening;
+    float slope = 1.0f + gate * (1.0f - opening) * (linear + 3.0f * cubic * gate * gate);
+    // No gradient passes through an input that is past the limit.
+    out[2 * row + at] = activation.is_past_limit(own[at]) ? 0.0f : passed * up * slope;
+    out[2 * row + width + at] = activation.is_past_limit(fabsf(own[width + at])) ? 0.0f : passed * gate;
   }
 }
 
@@ -37,17 +42,19 @@ KERNEL gradient_scales(const float* x, float* scales, float* inverses, int width
   inverses[blockIdx.x] = ldexpf(1.0f, exponent);
 }
 
-// The softmax of the columns in [first, end), after a scale and a soft cap. The whole block must construct it together.
+// The softmax of the columns in [first, end), after a scale and a soft cap. A sink is one more score, which takes its
+// share but is not a column. The whole block must construct it together.
 struct Softmax {
   const float* row;
   float scale, cap, peak, log_total;
 
-  DEVICE Softmax(const float* row, int first, int end, float scale, float cap) : row(row), scale(scale), cap(cap) {
-    float largest = NEGATIVE_INFINITY, total = 0.0f;
+  DEVICE Softmax(const float* row, int first, int end, float scale, float cap, float sink = NEGATIVE_INFINITY)
+      : row(row), scale(scale), cap(cap) {
+    float largest = sink, total = 0.0f;
     EACH_COLUMN(at, end - first) largest = fmaxf(largest, score(first + at));
     peak = over_block<Max>(largest);
     EACH_COLUMN(at, end - first) total += expf(score(first + at) - peak);
-    log_total = logf(over_block<Sum>(total));
+    log_total = logf(over_block<Sum>(total) + expf(sink - peak));
   }
   DEVICE float score(int at) const { return capped(row[at] * scale, cap); }
   DEVICE float log_prob(int at) const { return score(at) - peak - log_total; }
@@ -124,7 +131,8 @@ KERNEL split_heads(const float* projected, float* heads, const float* query_weig
                    int pairs, float eps) {
   ExampleHead own(tokens, shared, first_row, query_heads, key_value_heads);
   if (own.is_absent) return;
-  const float *x = projected + own.in_pass, *weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
+  Row x(projected, true, own.in_pass);
+  const float* weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
   float scale = weight ? head_scale(x, eps) : 1.0f;
   angles += (Index)own.token * 2 * pairs;
   for (int column = lane(); column < WIDTH; column += 32) {
@@ -146,7 +154,8 @@ KERNEL split_heads_back(const float* projected, const float* gradient, const flo
                         int query_heads, int key_value_heads, int pairs, float eps, float* out) {
   ExampleHead own(tokens, shared, first_row, query_heads, key_value_heads);
   if (own.is_absent) return;
-  const float *x = projected + own.in_pass, *weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
+  Row x(projected, true, own.in_pass);
+  const float* weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
   angles += (Index)own.token * 2 * pairs;
   gradient += own.in_example;
   if (own.is_value) pairs = 0;
@@ -170,13 +179,14 @@ KERNEL transpose(const float* from, float* to, int a, int b, int width) {
 
 // Replaces scores [key-value head, query, query head in the group, key] with their softmax over the keys that each
 // query attends to. The first query is at the position of key number `first_query`. If `gradients` is not null, it
-// holds the weights' gradients and is replaced with the scores' gradients. The grid is (query x query head in the
-// group, key-value head).
+// holds the weights' gradients and is replaced with the scores' gradients. `sinks` may be null. The grid is (query x
+// query head in the group, key-value head).
 KERNEL attention_weights(float* scores, float* gradients, int keys, int group, int first_query, int window, float scale,
-                         float cap) {
+                         float cap, const float* sinks) {
   Index row = ((Index)blockIdx.y * gridDim.x + blockIdx.x) * keys;
   int end = first_query + blockIdx.x / group + 1, first = max(0, end - window);
-  Softmax softmax(scores + row, first, end, scale, cap);
+  float sink = sinks ? sinks[blockIdx.y * group + blockIdx.x % group] : NEGATIVE_INFINITY;
+  Softmax softmax(scores + row, first, end, scale, cap, sink);
   float along = 0.0f;
   if (gradients) {
     EACH_COLUMN(at, end - first) along += expf(softmax.log_prob(first + at)) * gradients[row + first + at];

@@ -1,172 +1,37 @@
-//! The GPU benchmark behind `doctor --device`. It checks the CUDA kernels, and times a model of Llama-3-8B's shape with
-//! random weights.
-//!
-//! It uses the same scheduler, decoder and sampler as a real run, and leaves out only the tokenizer and the store.
+//! Times a decoder with random weights, and compares it with the GPU's measured limits.
 
+use super::workload::{STEPS, Workload, flops_per_token, values_per_key};
 use crate::{
-    backends::{Backend, CudaBackend, Device, KernelCheck, WeightStore},
-    config::Config,
+    backends::{Backend, CudaBackend, Product, WeightStore},
+    config::Quantisation,
     errors::failed_on_device,
-    kernels::cuda::{Gpu, Traffic},
-    layers::active_weights,
+    kernels::cuda::Traffic,
+    layers::expert_weights,
     model::Decoder,
     overlays::Overlays,
-    resources::{CUDA_POSITIONS, CUDA_TOKENS_PER_PASS},
+    resources::{CUDA_POSITIONS, CUDA_TOKENS_PER_PASS, MXFP4_BYTES},
     sampling::{LogitsQuery, Reading, Sampler},
-    scheduler::{Limits, Scheduler, Sequence},
+    scheduler::{Batch, Limits, Scheduler, Sequence},
     weights::RandomWeights,
 };
-use candle_core::DType;
-use domain::{Error, Result, humanize::format_bytes, model::Sampling, seed::SeededRng};
-use serde_json::json;
+use domain::{Error, Result, model::Sampling, seed::SeededRng};
 use std::time::Instant;
-
-/// The number of warm-up decoding steps, and the number of timed ones.
-const STEPS: (usize, usize) = (4, 32);
-
-/// One line of the report.
-pub struct ReportLine {
-    pub name: String,
-    pub has_passed: bool,
-    pub message: String,
-}
-
-/// A batch of `rows` sequences that decode together, each about `length` tokens long.
-#[derive(Clone, Copy)]
-pub struct Workload {
-    pub rows: usize,
-    pub length: usize,
-    /// The number of sequences in each group that shares a prefix, and the length of that prefix.
-    pub sharing: (usize, usize),
-}
-
-/// Short traces, long traces, and resampling: 32 continuations of each of six traces.
-const WORKLOADS: [Workload; 3] = [
-    Workload { rows: 192, length: 512, sharing: (1, 0) },
-    Workload { rows: 48, length: 8000, sharing: (1, 0) },
-    Workload { rows: 192, length: 2100, sharing: (32, 2000) },
-];
 
 pub struct Benchmark {
     pub decoder: Decoder<CudaBackend>,
-    slots: usize,
+    pub slots: usize,
 }
 
 /// The GPU's measured peak bandwidth and arithmetic rate.
 #[derive(Clone, Copy)]
-struct Ceiling {
-    bytes_per_second: f64,
-    flops: f64,
-}
-
-pub fn llama_8b(layers: usize) -> Result<Config> {
-    Config::parse(&json!({
-        "model_type": "llama", "vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336,
-        "num_hidden_layers": layers, "num_attention_heads": 32, "num_key_value_heads": 8,
-        "max_position_embeddings": 8192, "rope_theta": 500_000.0,
-    }))
-}
-
-/// Runs the benchmark, and passes each line of the report to `emit` as soon as it is measured. On a GPU that is too
-/// small for all 32 layers, the model has fewer.
-pub fn benchmark_gpu(device: Device, emit: &mut dyn FnMut(ReportLine) -> Result<()>) -> Result<()> {
-    let Device::Cuda(index) = device else {
-        return Err(Error::Input(format!("this checks CUDA's kernels, but the device is {}", device.backend())));
-    };
-    let (gpu, whole) = (Gpu::find(index).map_err(Error::Input)?, llama_8b(32)?);
-    let (free, slots) = (gpu.free_bytes().map_err(Error::Input)?, slots_for(&WORKLOADS));
-    let layer = 2.0 * (layer_weights(&whole) + slots as f64 * values_per_key(&whole));
-    let others = 2e9 + 2.0 * ((2 * whole.vocabulary + slots) * whole.hidden) as f64;
-    match (((free as f64 - others) / layer) as usize).min(32) {
-        0 => Err(Error::Input(format!(
-            "timing the GPU needs {} of its memory, but {} is free; stop other programs on it",
-            format_bytes((others + layer) as u64),
-            format_bytes(free)
-        ))),
-        layers => benchmark_model(gpu, llama_8b(layers)?, &WORKLOADS, emit),
-    }
-}
-
-pub fn benchmark_model(
-    gpu: Gpu,
-    config: Config,
-    workloads: &[Workload],
-    emit: &mut dyn FnMut(ReportLine) -> Result<()>,
-) -> Result<()> {
-    let mut emit_checks = |dtype: DType, checks: Vec<KernelCheck>| {
-        let line = |check: KernelCheck| ReportLine {
-            name: "kernel".into(),
-            has_passed: check.has_passed(),
-            message: format!("in {}, {}", dtype.as_str(), check.message()),
-        };
-        checks.into_iter().map(line).try_for_each(&mut *emit)
-    };
-    let open = |dtype, slots| CudaBackend::open(gpu.clone(), config.clone(), dtype, slots).map_err(failed_on_device);
-    emit_checks(DType::F16, open(DType::F16, 1)?.1)?;
-    let (backend, checks) = open(DType::BF16, slots_for(workloads))?;
-    emit_checks(DType::BF16, checks)?;
-
-    let mut emit_passed =
-        |name: &str, message: String| emit(ReportLine { name: name.into(), has_passed: true, message });
-    let mut bench = Benchmark::new(backend, slots_for(workloads))?;
-    let ceiling @ Ceiling { bytes_per_second, flops } = bench.ceiling().map_err(failed_on_device)?;
-    emit_passed(
-        "limit",
-        format!("cuBLAS reads {:.2} TB/s and multiplies at {:.0} TFLOP/s", bytes_per_second / 1e12, flops / 1e12),
-    )?;
-    emit_passed(
-        "model",
-        format!("Llama-3-8B's shape with {} of its 32 layers, in bf16, with random weights", config.layers.len()),
-    )?;
-    workloads.iter().try_for_each(|&workload| bench.report(workload, ceiling, &mut emit_passed))
-}
-
-/// The cache slots that the largest of these workloads needs.
-pub fn slots_for(workloads: &[Workload]) -> usize {
-    let each = |&Workload { rows, length, sharing: (group_size, prefix) }: &Workload| {
-        rows.div_ceil(group_size) * prefix + rows * (length - prefix + STEPS.0 + STEPS.1)
-    };
-    workloads.iter().map(each).max().unwrap_or(1)
-}
-
-/// The number of weights in one layer. The benchmark's layers are all alike.
-fn layer_weights(config: &Config) -> f64 {
-    active_weights(config) / config.layers.len() as f64
-}
-
-/// The number of floats in one token's keys and values, in one layer.
-fn values_per_key(config: &Config) -> f64 {
-    (2 * config.heads.key_value * config.heads.width) as f64
-}
-
-impl Workload {
-    /// The number of cached tokens in the whole batch, with each shared prefix counted once.
-    fn distinct_keys(self) -> usize {
-        let (group_size, prefix) = self.sharing;
-        self.rows.div_ceil(group_size) * prefix + self.rows * (self.length - prefix)
-    }
-
-    /// The bytes that one decoding step must read: the weights, and each key and value once.
-    pub fn min_bytes(self, config: &Config) -> f64 {
-        let layer = layer_weights(config) + self.distinct_keys() as f64 * values_per_key(config);
-        2.0 * (config.layers.len() as f64 * layer + (config.vocabulary * config.hidden) as f64)
-    }
-
-    /// The prompt length at which the sequences reach `length` halfway through the timed steps.
-    fn prompt_length(self) -> usize {
-        self.length - STEPS.0 - STEPS.1 / 2
-    }
-}
-
-/// The floating-point operations for one token that attends to `seen` keys, not counting its logits.
-fn flops_per_token(config: &Config, seen: f64) -> f64 {
-    let attention = 2.0 * seen * (config.heads.query * config.heads.width) as f64;
-    2.0 * config.layers.len() as f64 * (layer_weights(config) + attention)
+pub struct Ceiling {
+    pub bytes_per_second: f64,
+    pub flops: f64,
 }
 
 impl Benchmark {
     pub fn new(backend: CudaBackend, slots: usize) -> Result<Self> {
-        let weights = RandomWeights::new(backend.dtype()).map_err(failed_on_device)?;
+        let weights = RandomWeights::new(backend.config(), backend.dtype()).map_err(failed_on_device)?;
         Ok(Self { decoder: Decoder::load(backend, weights)?, slots })
     }
 
@@ -180,7 +45,7 @@ impl Benchmark {
 
     /// Measures the GPU's limits by multiplying with the output matrix. A product of a few rows is bound by memory
     /// bandwidth, and a product of many rows by arithmetic.
-    fn ceiling(&self) -> candle_core::Result<Ceiling> {
+    pub fn ceiling(&self) -> candle_core::Result<Ceiling> {
         let (Decoder { backend, norm, embed_tokens, .. }, head) = (&self.decoder, self.decoder.head());
         let (weights, many) =
             ((backend.config().vocabulary * backend.config().hidden) as f64, backend.config().vocabulary.min(2048));
@@ -194,7 +59,7 @@ impl Benchmark {
         })
     }
 
-    fn report(
+    pub fn report(
         &mut self,
         workload: Workload,
         ceiling: Ceiling,
@@ -234,7 +99,8 @@ impl Benchmark {
             format!("{rows} rows of {} tokens: {}", workload.prompt_length(), rate(tokens, prefill, least)),
         )?;
         let (launches, bytes) = (traffic.launches, traffic.bytes as f64 / workload.min_bytes(&config));
-        let counts = format!("a step has {launches} launches, and moves {bytes:.2} times the least bytes");
+        let counts =
+            format!("by count, a step has {launches} launches and uploads, and moves {bytes:.2} times the least bytes");
         emit_passed("decode", format!("{rows} rows at {length} tokens: {decoding}; {counts}"))?;
         let read = self.attention(&mut scheduler).map_err(failed_on_device)?;
         let share = 100.0 * read / ceiling.bytes_per_second;
@@ -242,6 +108,28 @@ impl Benchmark {
             "attention",
             format!("{rows} rows at {length} tokens: {:.2} TB/s, {share:.0}% of the limit", read / 1e12),
         )
+    }
+
+    /// Times the experts of a model with one layer, on a decoding step of `few` tokens and on a prompt of `many`. Distinct
+    /// tokens' embeddings are the inputs, so the picks spread evenly over the experts.
+    pub fn report_experts(&self, (few, many): (usize, usize), ceiling: Ceiling) -> candle_core::Result<String> {
+        let (Decoder { backend, embed_tokens, layers, norm, .. }, overlays) = (&self.decoder, Overlays::new());
+        let (config, hooks) = (backend.config(), overlays.for_pass(&mut Batch::default()));
+        let seconds = |tokens: usize| {
+            let x = backend.norm(&backend.embed(&Vec::from_iter(0..tokens as u32), embed_tokens)?, norm)?;
+            self.time(10, || layers[0].mlp.forward(backend, &hooks, &x))
+        };
+        let weight_bytes = if config.quantisation == Some(Quantisation::Mxfp4) { MXFP4_BYTES } else { 2.0 };
+        let used = config.layers[0].mlp.experts().map_or(0.0, |experts| experts.active as f64 / experts.count as f64);
+        let read = weight_bytes * expert_weights(config) / seconds(few)?;
+        let flops = 2.0 * many as f64 * used * expert_weights(config) / seconds(many)?;
+        Ok(format!(
+            "{few} tokens at {:.2} TB/s, {:.0}% of the limit; {many} tokens at {:.0} TFLOP/s, {:.0}% of the limit",
+            read / 1e12,
+            100.0 * read / ceiling.bytes_per_second,
+            flops / 1e12,
+            100.0 * flops / ceiling.flops
+        ))
     }
 
     /// Computes the workload's prompts. Returns the scheduler that holds them, and the seconds taken.
@@ -305,7 +193,7 @@ impl Benchmark {
     }
 
     /// Runs the decoding steps, and returns the mean seconds and traffic of a timed step.
-    fn decode(
+    pub fn decode(
         &mut self,
         scheduler: &mut Scheduler<Sampler>,
         (warming, timed): (usize, usize),
@@ -316,11 +204,7 @@ impl Benchmark {
             stream.wait().map(|()| (Instant::now(), stream.traffic())).map_err(failed_on_device)
         };
         let ((started, before), (ended, after)) = (steps(self, warming)?, steps(self, timed)?);
-        let traffic = Traffic {
-            launches: (after.launches - before.launches) / timed,
-            bytes: (after.bytes - before.bytes) / timed,
-        };
-        Ok(((ended - started).as_secs_f64() / timed as f64, traffic))
+        Ok(((ended - started).as_secs_f64() / timed as f64, after.per_step_since(before, timed)))
     }
 
     /// Times attention alone on one more step of these sequences. Returns the bytes of keys and values read per second.
@@ -331,10 +215,10 @@ impl Benchmark {
             (backend.plan_pass(&batch)?, batch.segments.iter().map(|segment| segment.slots.len()).sum::<usize>());
         let x = backend
             .norm(&backend.embed(&batch.tokens, embed_tokens)?, layers[0].input_norm().unwrap_or(&self.decoder.norm))?;
-        let projected = layers[0].attention.qkv_proj.base.apply(backend, &x)?;
+        let projected = Product::without_bias(layers[0].attention.qkv_proj.base.apply(backend, &x)?);
         let stored = (0..layers.len()).map(|layer| backend.rotate_and_store(layer, &projected, None, &pass));
         let queries = stored.collect::<candle_core::Result<Vec<_>>>()?;
-        let attend = |(layer, queries)| backend.attend_to_cache(layer, queries, &pass).map(drop);
+        let attend = |(layer, queries)| backend.attend_to_cache(layer, queries, None, &pass).map(drop);
         let seconds = self.time(10, || queries.iter().enumerate().try_for_each(attend))?;
         Ok(2.0 * (keys * layers.len()) as f64 * values_per_key(backend.config()) / seconds)
     }

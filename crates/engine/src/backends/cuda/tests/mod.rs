@@ -1,13 +1,14 @@
-//! Tests of the CUDA kernels against the CPU backend in awkward shapes, of the check at load, and of the launches and
-//! bytes that a pass takes.
+//! Tests of the CUDA kernels against the CPU backend in awkward shapes, and of the check at load. `counts` has the
+//! launches, bytes and memory of real models' shapes.
 
-#[path = "../../../tests/emulator/mod.rs"]
+mod counts;
+#[path = "../../../../tests/emulator/mod.rs"]
 mod emulator;
 
 use super::*;
 use crate::{
     backends::CpuBackend,
-    benchmark::{Benchmark, Workload, benchmark_model, llama_8b, slots_for},
+    benchmark::{BenchmarkPlan, Workload, shapes},
     sampling::{Draw, Wanted},
 };
 use domain::seed::SeededRng;
@@ -32,8 +33,9 @@ fn open(config: Config, dtype: DType) -> Result<(CudaBackend, Vec<KernelCheck>)>
 /// Asserts that every kernel is within a third of the tolerance that the check at load allows.
 #[track_caller]
 fn assert_agrees(config: Config, dtype: DType) {
+    let expected = if config.has_experts() { 23 } else { 21 };
     let (backend, checks) = open(config, dtype).unwrap();
-    assert!(backend.replaced.is_empty() && checks.len() == 17);
+    assert!(backend.replaced.is_empty() && checks.len() == expected, "{dtype:?}: {checks:#?}");
     assert!(checks.iter().all(|check| check.error < check.tolerance / 3.0), "{dtype:?}: {checks:#?}");
 }
 
@@ -56,6 +58,46 @@ fn kernels_agree_with_the_cpu_on_awkward_heads() {
         assert_agrees(config("mistral", (3, 3, 18), json!({"sliding_window": 33})), DType::F16);
         assert_agrees(config("llama", (19, 1, 18), json!({})), DType::F16);
         assert_agrees(config("llama", (6, 2, 18), odd), DType::F32);
+    });
+}
+
+/// gpt-oss has sinks, biases, a clamped gate, and a softmax over the chosen experts alone. With sizes that are multiples of
+/// 64, the check also tries MXFP4.
+fn small_gpt_oss(hidden: usize) -> Config {
+    config("gpt_oss", (2, 1, 16), json!({"hidden_size": hidden, "intermediate_size": 64, "num_local_experts": 40}))
+}
+
+#[test]
+fn kernels_agree_with_the_cpu_on_experts_sinks_and_norms_over_all_heads() {
+    on_a_gpu(&[], || {
+        assert_agrees(small_gpt_oss(192), DType::BF16);
+        let odd = json!({"hidden_size": 35, "moe_intermediate_size": 83, "num_experts": 7, "num_experts_per_tok": 3});
+        assert_agrees(config("qwen3_moe", (2, 1, 18), odd), DType::F16);
+        assert_agrees(config("olmo3", (18, 2, 18), json!({"hidden_size": 32})), DType::F16);
+    });
+}
+
+#[test]
+#[ignore = "slow"]
+fn kernels_agree_with_the_cpu_in_the_shapes_of_published_models() {
+    on_a_gpu(&[], || {
+        for shape in shapes::ALL {
+            [DType::BF16, DType::F16].into_iter().for_each(|dtype| assert_agrees(shape.with_layers(4).unwrap(), dtype));
+        }
+    });
+}
+
+/// Each rank must still get an expert, or the pick's row would be whatever its memory held before.
+#[test]
+fn a_nan_in_the_router_reaches_only_its_own_tokens_output() {
+    on_a_gpu(&[], || {
+        let backend = CudaBackend::unchecked(Gpu::find(0).unwrap(), small_gpt_oss(64), DType::BF16).unwrap();
+        let decoder = crate::benchmark::Benchmark::new(backend, 1).unwrap().decoder;
+        let x = decoder.backend.upload_rows(&[vec![f32::NAN], vec![0.5; 127]].concat(), 2, 64).unwrap();
+        let overlays = crate::overlays::Overlays::new();
+        let output = decoder.layers[0].mlp.forward(&decoder.backend, &overlays.for_pass(&mut Batch::default()), &x);
+        let output: Vec<Vec<f32>> = decoder.backend.tensor(&output.unwrap()).unwrap().to_vec2().unwrap();
+        assert!(output[0].iter().all(|value| value.is_nan()) && output[1].iter().all(|value| value.is_finite()));
     });
 }
 
@@ -108,6 +150,23 @@ fn the_gpu_samples_the_token_that_sorting_gives() {
     });
 }
 
+/// Asserts that with these emulator variables only `kernel` is replaced, that the user is told, and that its twin is right.
+fn assert_replaced(variables: &[(&str, &str)], config: &Config, kernel: FastKernel) {
+    let stderr = on_a_gpu(variables, || {
+        let (mut backend, _) = CudaBackend::open(Gpu::find(0).unwrap(), config.clone(), DType::BF16, 509).unwrap();
+        assert_eq!(backend.replaced, [kernel]);
+        let probe = probes::Probe::Of(kernel);
+        let expected = probe.run(&mut CpuBackend::new(config.clone(), 509).unwrap(), DType::BF16).unwrap().concat();
+        let actual = probe.run(&mut backend, DType::BF16).unwrap().concat();
+        assert!(actual.iter().zip(expected).all(|(actual, expected)| (actual - expected).abs() < 0.2));
+    });
+    let warning = format!("the kernel {} differs", kernel.names()[0]);
+    assert!(
+        stderr.as_ref().is_none_or(|stderr| stderr.contains(&warning) && stderr.contains("twin is used")),
+        "{stderr:?}"
+    );
+}
+
 /// The first four planted faults are in attention: a mask that is off by one, a missing wait, a missing barrier and a
 /// wrong merge.
 #[test]
@@ -122,30 +181,36 @@ fn a_fault_in_a_fast_kernel_is_found_at_load_and_its_twin_is_used() {
         ("fast_exp2(log_sums[place] - peak)=>expf(log_sums[place] - peak)", FastKernel::Attend),
         ("x.at[i] * scale * weights.at[i]=>x.at[i] * scale * weights.at[0]", FastKernel::AddNorm),
         ("query.top_p * kept.weight=>kept.weight", FastKernel::ReadLogits),
+        ("__syncthreads();\n    values[column]=>values[column]", FastKernel::AdaptUp),
     ] {
-        let stderr = on_a_gpu(&[("EMULATOR_FAULT", fault)], || {
-            let config = config("gemma2", (2, 1, 16), json!({}));
-            let (mut backend, _) = CudaBackend::open(Gpu::find(0).unwrap(), config.clone(), DType::BF16, 509).unwrap();
-            assert_eq!(backend.replaced, [kernel]);
-            let probe = probes::Probe::Of(kernel);
-            let expected = probe.run(&mut CpuBackend::new(config, 509).unwrap(), DType::BF16).unwrap().concat();
-            let actual = probe.run(&mut backend, DType::BF16).unwrap().concat();
-            assert!(actual.iter().zip(expected).all(|(actual, expected)| (actual - expected).abs() < 0.2));
-        });
-        let warning = format!("the kernel {} differs", kernel.names()[0]);
-        assert!(
-            stderr.as_ref().is_none_or(|stderr| stderr.contains(&warning) && stderr.contains("twin is used")),
-            "{stderr:?}"
-        );
+        assert_replaced(&[("EMULATOR_FAULT", fault)], &config("gemma2", (2, 1, 16), json!({})), kernel);
+    }
+}
+
+/// The faults are a sink that is counted in every part of a split row, and MXFP4 codes in the wrong order. The last case
+/// has no fault, but the GPU will not launch the kernel.
+#[test]
+fn a_fault_in_sinks_or_experts_is_found_at_load_and_its_twin_is_used() {
+    for (variable, kernel) in [
+        (("EMULATOR_FAULT", "if (is_whole && all.sinks)=>if (all.sinks)"), FastKernel::Attend),
+        (("EMULATOR_FAULT", "codes >> 8 * i,=>codes >> 4 * i,"), FastKernel::MultiplyExperts),
+        (("EMULATOR_FAILS", "multiply_experts:701:,1,"), FastKernel::MultiplyExperts),
+    ] {
+        assert_replaced(&[variable], &small_gpt_oss(64), kernel);
     }
 }
 
 #[test]
 fn a_fault_in_a_kernel_with_no_twin_refuses_the_gpu() {
-    on_a_gpu(&[("EMULATOR_FAULT", "sinf(angle) * gain=>-sinf(angle) * gain")], || {
-        let error = open(config("llama", (2, 1, 16), json!({})), DType::F32).err().unwrap().to_string();
-        assert!(error.contains("rotate_and_store_plain differs from the CPU"), "{error}");
-    });
+    for (fault, kernel) in [
+        ("sinf(angle) * gain=>-sinf(angle) * gain", "rotate_and_store_plain"),
+        ("theirs == own && other < expert=>theirs == own && other > expert", "multiply_experts_plain"),
+    ] {
+        on_a_gpu(&[("EMULATOR_FAULT", fault)], || {
+            let error = open(small_gpt_oss(64), DType::F32).err().unwrap().to_string();
+            assert!(error.contains(&format!("{kernel} differs from the CPU")), "{error}");
+        });
+    }
 }
 
 #[test]
@@ -168,48 +233,22 @@ fn a_gpu_that_cannot_be_used_gets_one_sentence() {
     on_a_gpu(&[], || assert_eq!(crate::Device::detect(), (crate::Device::Cuda(0), None)));
 }
 
-/// The vocabulary is made small, since only the layers' launches and bytes are counted.
-#[test]
-fn a_step_of_llama_8b_takes_10_launches_a_layer_and_little_more_than_the_least_bytes() {
-    on_a_gpu(&[("EMULATOR_DRY", "1")], || {
-        let workloads = [(192, 512, (1, 0)), (48, 8000, (1, 0)), (192, 2100, (32, 2000))]
-            .map(|(rows, length, sharing)| Workload { rows, length, sharing });
-        let counts = |layers: usize| {
-            let config = Config { vocabulary: 256, ..llama_8b(layers).unwrap() };
-            let unchecked = CudaBackend::unchecked(Gpu::find(0).unwrap(), config.clone(), DType::BF16).unwrap();
-            let slots = slots_for(&workloads);
-            let mut bench = Benchmark::new(unchecked.with_cache(config.clone(), slots).unwrap(), slots).unwrap();
-            workloads.map(|workload| {
-                let (mut scheduler, _) = bench.prefill(workload).unwrap();
-                scheduler.active().iter_mut().for_each(|row| row.push(0));
-                let before = bench.decoder.backend.stream.traffic();
-                assert_eq!(bench.forward(&mut scheduler).unwrap(), workload.rows);
-                let after = bench.decoder.backend.stream.traffic();
-                (after.launches - before.launches, (after.bytes - before.bytes) as f64, workload.min_bytes(&config))
-            })
-        };
-        // With shared prefixes there are fewer keys to read, so activations are a larger share of the bytes and the
-        // bound is looser.
-        for ((one, two), max_ratio) in counts(1).into_iter().zip(counts(2)).zip([1.15, 1.15, 1.3]) {
-            let (launches, bytes) = (two.0 - one.0, (two.1 - one.1) / (two.2 - one.2));
-            assert!((9..=10).contains(&launches) && (1.0..max_ratio).contains(&bytes), "{launches}, {bytes}");
-        }
-    });
-}
-
 #[test]
 fn the_benchmark_reports_each_kernel_and_each_workload() {
     on_a_gpu(&[], || {
         let workloads =
             [Workload { rows: 2, length: 30, sharing: (1, 0) }, Workload { rows: 2, length: 160, sharing: (2, 130) }];
-        let (config, mut names) = (config("llama", (2, 1, 8), json!({"intermediate_size": 8})), Vec::new());
-        benchmark_model(Gpu::find(0).unwrap(), config, &workloads, &mut |line| {
+        let (dense, mut names) = (config("llama", (2, 1, 16), json!({"intermediate_size": 8})), Vec::new());
+        let checked = vec![("dense", dense.clone()), ("mixture", small_gpt_oss(64))];
+        let plan =
+            BenchmarkPlan { checked, timed: (String::new(), dense), workloads: &workloads, expert_tokens: (2, 5) };
+        plan.run(&Gpu::find(0).unwrap(), &mut |line| {
             assert!(line.has_passed && !line.message.contains("NaN"), "{}", line.message);
             names.push(line.name);
             Ok(())
         })
         .unwrap();
-        assert_eq!(names[..34], ["kernel"; 34]);
-        assert_eq!(names[34..], ["limit", "model", "prefill", "decode", "attention", "resample"]);
+        assert_eq!(names[..46], ["kernel"; 46]);
+        assert_eq!(names[46..], ["limit", "model", "prefill", "decode", "attention", "resample", "experts"]);
     });
 }
