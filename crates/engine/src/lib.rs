@@ -10,8 +10,8 @@
 //! 4. One of the `backends` does the arithmetic, with `kernels` or with candle.
 //! 5. `sampling` turns the logits into a token or a probability.
 //!
-//! `training` fine-tunes and unlearns on the same thread, and `resources` plans memory and estimates time. `embedder`
-//! is a separate small model for sentence similarity.
+//! `training` fine-tunes and unlearns on the same thread, and `resources` plans memory and estimates time. `benchmark`
+//! checks and times a GPU, and `embedder` is a separate small model for sentence similarity.
 
 mod backends;
 mod benchmark;

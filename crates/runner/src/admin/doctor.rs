@@ -80,7 +80,7 @@ pub async fn check_installation(experiment: Option<&Spec>, mut report: impl FnMu
     Ok(())
 }
 
-/// Checks the GPU's kernels against the CPU, and times them. This needs no download, and takes a minute or two.
+/// Checks the GPU's kernels against the CPU, and times them. This needs no download.
 pub fn check_device(mut report: impl FnMut(Check) -> Result<()>) -> Result<()> {
     let mut record = |check: &str, health, message| report(Check { check: check.into(), health, message });
     record("build", Health::Ok, build())?;

@@ -55,7 +55,9 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
     pub fn attend(&mut self, passes: Vec<Vec<Segment>>, are_products: bool) -> Results {
         let (config, mut results) = (self.backend.config().clone(), Vec::new());
         let (norms, sinks) = (self.head_norms(config.layers[0].attention.qk_norm)?, self.sinks(6.0)?);
-        let size = (6.0 / f64::from(config.scores.scale) / (config.heads.width as f64).sqrt()).sqrt();
+        // Products are rounded twice, so their scores spread less, to keep the rounding error as small.
+        let spread = if are_products { 3.0 } else { 6.0 };
+        let size = (spread / f64::from(config.scores.scale) / (config.heads.width as f64).sqrt()).sqrt();
         let width = config.heads.projected();
         let bias = self.values(width, 0.0, size / 3.0);
         let bias = self.backend.vector(bias)?;

@@ -62,30 +62,29 @@ fn decoder(config: &Config, slots: usize) -> Decoder<CudaBackend> {
     Decoder::load(unchecked.with_cache(config.clone(), slots).unwrap(), Hollow).unwrap()
 }
 
-/// The traffic of one decoding step, other than the first.
+/// The mean traffic of a decoding step, other than the first.
 fn step(config: &Config, workload: Workload) -> Traffic {
     let slots = slots_for(&[workload]);
     let mut bench = Benchmark { decoder: decoder(config, slots), slots };
     let (mut scheduler, _) = bench.prefill(workload).unwrap();
-    bench.decode(&mut scheduler, (1, 1)).unwrap().1
+    bench.decode(&mut scheduler, (1, 32)).unwrap().1
 }
 
+/// With `--nocapture`, it prints the counts that docs/reference/gpus.md gives.
 #[test]
 fn a_step_of_llama_8b_moves_at_most_1_15_times_the_weights_and_the_distinct_keys_and_values() {
-    on_a_gpu(&DRY, || {
+    let counts = on_a_gpu(&DRY, || {
         let config = shapes::LLAMA_8B.with_layers(32).unwrap();
-        for workload in WORKLOADS {
+        for workload @ Workload { rows, length, .. } in WORKLOADS {
             let Traffic { launches, bytes, uploaded } = step(&config, workload);
             let ratio = bytes as f64 / workload.min_bytes(&config);
-            eprintln!(
-                "{} x {}: {launches} launches, {ratio:.3}, {uploaded} bytes uploaded",
-                workload.rows, workload.length
-            );
+            eprintln!("{rows} x {length}: {launches} launches, {ratio:.3} times the least bytes, {uploaded} uploaded");
             assert!((1.0..1.15).contains(&ratio), "{ratio}");
             // Uploading the slot tables would take 4 bytes for every cached token.
-            assert!(uploaded < workload.rows * 600, "{uploaded}");
+            assert!(uploaded < rows * 600, "{uploaded}");
         }
     });
+    print!("{}", counts.unwrap_or_default());
 }
 
 /// The one long row is split, so attention's merge is counted too.

@@ -36,7 +36,8 @@ fn assert_agrees(config: Config, dtype: DType) {
     let expected = if config.has_experts() { 23 } else { 21 };
     let (backend, checks) = open(config, dtype).unwrap();
     assert!(backend.replaced.is_empty() && checks.len() == expected, "{dtype:?}: {checks:#?}");
-    assert!(checks.iter().all(|check| check.error < check.tolerance / 3.0), "{dtype:?}: {checks:#?}");
+    let near = Vec::from_iter(checks.iter().filter(|check| check.error >= check.tolerance / 3.0));
+    assert!(near.is_empty(), "{} in {dtype:?}: {near:?}", backend.config.model_type);
 }
 
 #[test]
