@@ -16,8 +16,10 @@ class Transformers:
     ) -> None:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_truncation()
+        # PyTorch's grouped product refuses the tiny checkpoints' odd sizes, so eager attention has eager experts too.
+        experts = {"experts_implementation": "eager"} if attention == "eager" else {}
         model: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, attn_implementation=attention, use_kernels=False
+            folder, dtype=dtype, attn_implementation=attention, use_kernels=False, **experts
         )
         self.model = model.to(device)
         self.max_tokens = max_tokens

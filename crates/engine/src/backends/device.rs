@@ -127,7 +127,7 @@ impl Device {
             Self::Cpu => CpuBackend::new(config, slots).map(AnyBackend::Cpu).or_failure(NO_ROOM),
             Self::Cuda(index) => match CudaBackend::open(Gpu::find(index).map_err(unusable)?, config, dtype, slots) {
                 Ok((backend, _)) => Ok(AnyBackend::Cuda(backend)),
-                Err(error) if is_out_of_memory(&error) => Err(error).or_failure(NO_ROOM),
+                Err(error) if is_out_of_memory(&error) => Err(out_of_memory()),
                 Err(error) => Err(unusable(error)),
             },
             _ => CandleBackend::new(config, self.candle()?, dtype, slots).map(AnyBackend::Candle).or_failure(NO_ROOM),

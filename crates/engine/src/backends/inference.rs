@@ -101,16 +101,16 @@ pub trait Backend: WeightStore + Sized {
         self.rows(&Tensor::cat(&parts.iter().map(|part| self.tensor(part)).collect::<Result<Vec<_>>>()?, 1)?)
     }
 
-    /// Adds each adapter's output for `x` to `y`, in the rows that are listed with that adapter. Both have `count` rows.
-    /// Each list is in ascending order, and no row is in two.
+    /// Adds each adapter's output for `x` to `y`, in the rows that are listed with that adapter. Both have `count`
+    /// rows. Each list is in ascending order, and no row is in two.
     fn add_low_ranks(
         &self,
-        y: Self::Rows,
+        y: Product<Self>,
         x: &Self::Rows,
         count: usize,
         adapters: &[(&LowRank<Self>, &[u32])],
     ) -> Result<Self::Rows> {
-        adapters.iter().try_fold(y, |y, (low_rank, rows)| match rows.len() == count {
+        adapters.iter().try_fold(y.biased(self)?, |y, (low_rank, rows)| match rows.len() == count {
             true => self.add(y, &low_rank.apply(self, x)?),
             false => self.add_at(y, rows, &low_rank.apply(self, &self.select(x, rows)?)?),
         })
@@ -122,9 +122,9 @@ pub trait Backend: WeightStore + Sized {
         shifts.iter().try_fold(heads, add)
     }
 
-    /// Adds the bias to `projected`, which is [token, queries ‖ keys ‖ values], normalises and rotates its heads, writes
-    /// the keys and values to the KV cache, and computes attention. The result is [token, query heads × head width].
-    /// The layer's `qk_norm` says how `norms` apply.
+    /// Adds the bias to `projected`, which is [token, queries ‖ keys ‖ values], normalises and rotates its heads,
+    /// writes the keys and values to the KV cache, and computes attention. The result is [token, query heads × head
+    /// width]. The layer's `qk_norm` says how `norms` apply.
     fn attend(
         &mut self,
         layer: usize,

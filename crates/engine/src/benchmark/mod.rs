@@ -1,7 +1,8 @@
 //! The GPU benchmark behind `doctor --device`. It checks the CUDA kernels in the `shapes` of some published models, and
 //! times a model of Llama-3-8B's shape, and the experts of two others, on random weights.
 //!
-//! `timing` uses the same scheduler, decoder and sampler as a real run, and leaves out only the tokenizer and the store.
+//! `timing` uses the same scheduler, decoder and sampler as a real run, and leaves out only the tokenizer and the
+//! store.
 
 pub mod shapes;
 mod timing;

@@ -1,4 +1,5 @@
-//! The shapes of the published models that the benchmark uses. Between them they have every feature of the kernels.
+//! The shapes of the published models that the benchmark uses. They have heads of three widths, windows, caps,
+//! sinks, both kinds of QK-norm, and experts.
 
 use crate::config::Config;
 use domain::Result;

@@ -110,8 +110,8 @@ impl Benchmark {
         )
     }
 
-    /// Times the experts of a model with one layer, on a decoding step of `few` tokens and on a prompt of `many`. Distinct
-    /// tokens' embeddings are the inputs, so the picks spread evenly over the experts.
+    /// Times the experts of a model with one layer, on a decoding step of `few` tokens and on a prompt of `many`.
+    /// Distinct tokens' embeddings are the inputs, so the picks spread evenly over the experts.
     pub fn report_experts(&self, (few, many): (usize, usize), ceiling: Ceiling) -> candle_core::Result<String> {
         let (Decoder { backend, embed_tokens, layers, norm, .. }, overlays) = (&self.decoder, Overlays::new());
         let (config, hooks) = (backend.config(), overlays.for_pass(&mut Batch::default()));

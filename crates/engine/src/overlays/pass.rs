@@ -47,25 +47,22 @@ impl<B: Backend> Clone for TrainingOverlays<'_, B> {
 impl<B: Backend> Copy for TrainingOverlays<'_, B> {}
 
 impl<B: Backend> Projector<B> for PassOverlays<'_, B> {
-    /// Applies the linear layer, and adds each adapter's output for the tokens that are under that adapter.
     fn project(&self, backend: &B, linear: &Linear<B>, x: &B::Rows) -> Result<B::Rows> {
-        let y = match self.unlearned_matrix(linear) {
-            Some(replaced) => self.down(backend, linear, replaced, x)?,
-            None => linear.base.apply(backend, x)?,
-        };
-        match &self.adapters(linear)[..] {
-            [] => Ok(y),
-            adapters => backend.add_low_ranks(y, x, self.tokens, adapters),
-        }
+        self.product(backend, linear, x)?.biased(backend)
     }
 }
 
 impl<B: Backend> InferenceHooks<B> for PassOverlays<'_, B> {
+    /// Applies the linear layer, and adds each adapter's output for the tokens that are under that adapter.
     fn product<'a>(&self, backend: &B, linear: &'a Linear<B>, x: &B::Rows) -> Result<Product<'a, B>> {
-        if self.unlearned_matrix(linear).is_some() || !self.adapters(linear).is_empty() {
-            return self.project(backend, linear, x).map(Product::without_bias);
+        let y = match self.unlearned_matrix(linear) {
+            Some(replaced) => Product::without_bias(self.down(backend, linear, replaced, x)?),
+            None => Product { rows: backend.matmul(x, &linear.base.weight)?, bias: linear.base.bias.as_ref() },
+        };
+        match &self.adapters(linear)[..] {
+            [] => Ok(y),
+            adapters => backend.add_low_ranks(y, x, self.tokens, adapters).map(Product::without_bias),
         }
-        Ok(Product { rows: backend.matmul(x, &linear.base.weight)?, bias: linear.base.bias.as_ref() })
     }
 
     /// Captures the head outputs that were requested, and then adds the steering shifts.

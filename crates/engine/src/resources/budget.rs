@@ -68,7 +68,6 @@ impl Budget {
     /// Plans the memory. If the model cannot fit, the error says what to change.
     pub fn new(metadata: &ModelMetadata, options: &LoadOptions) -> Result<Self> {
         let LoadOptions { device, cache_bytes, .. } = *options;
-
         let (config, free) = (&metadata.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
         let (weights, per_token) = (weight_bytes(metadata, device), bytes_per_token(metadata, device));
         let longest = options.longest.clamp(1, config.context);
@@ -178,8 +177,8 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
     )
 }
 
-/// The memory that the weights take on `device`. The CPU keeps quantised weights small, and CUDA keeps experts in MXFP4.
-/// On Metal, candle rounds every buffer up to a power of two.
+/// The memory that the weights take on `device`. The CPU keeps quantised weights small, and CUDA keeps experts in
+/// MXFP4. On Metal, candle rounds every buffer up to a power of two.
 fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
     let in_mxfp4 = match (device, &metadata.quantised) {
         (Device::Cpu, Some(quantised)) => return quantised.bytes,

@@ -47,8 +47,12 @@ pub struct Scheduler<J> {
     /// The number of tokens in the latest pass, or of active sequences if that is larger.
     latest_size: usize,
     /// A limit on the tokens of a pass, and on the positions whose logits are computed together. It is lowered whenever
-    /// the device runs out of memory.
+    /// the device runs out of memory, and raised again by degrees.
     max_pass_size: usize,
+    /// The number of passes after which `max_pass_size` is doubled. Running out of memory empties the prefix cache,
+    /// which is costly, so each time doubles this too.
+    patience: usize,
+    passes_at_this_size: usize,
 }
 
 impl<J> Scheduler<J> {
@@ -63,6 +67,8 @@ impl<J> Scheduler<J> {
             usual_growth: 0,
             latest_size: 0,
             max_pass_size: usize::MAX,
+            patience: 16,
+            passes_at_this_size: 0,
         }
     }
 
@@ -87,6 +93,10 @@ impl<J> Scheduler<J> {
     /// Forms the next batch: first the active sequences' tokens, and then those of any waiting sequences that fit.
     pub fn next_pass(&mut self) -> Batch {
         let mut batch = Batch::default();
+        self.passes_at_this_size += 1;
+        if self.passes_at_this_size > self.patience {
+            (self.max_pass_size, self.passes_at_this_size) = (self.max_pass_size.saturating_mul(2), 0);
+        }
         self.try_suspects();
         self.advance(&mut batch);
         if self.trial.is_none() {
@@ -121,13 +131,13 @@ impl<J> Scheduler<J> {
     /// Schedules the active sequences, oldest first. If the cache is full, the youngest are preempted, and later
     /// recompute whatever was evicted.
     fn advance(&mut self, batch: &mut Batch) {
-        let mut index = 0;
+        let (mut index, max_tokens) = (0, self.tokens_per_pass());
         while index < self.active.len() {
             batch.reused += self.active[index].follow(&mut self.prefix_cache, self.limits.long_after);
             while self.active[index].missing_slots() > self.prefix_cache.available() && self.active.len() > index + 1 {
                 self.preempt_youngest();
             }
-            self.active[index].schedule(&mut self.prefix_cache, batch, self.limits.tokens_per_pass);
+            self.active[index].schedule(&mut self.prefix_cache, batch, max_tokens);
             index += 1;
         }
     }
@@ -138,14 +148,14 @@ impl<J> Scheduler<J> {
     /// `Sequence::expected_slots` predicts, or on a busy device as much as their limits allow. A readout needs room
     /// only for itself. It frees its slots at once, and while it waited, the trace that it reads could be evicted.
     fn admit(&mut self, batch: &mut Batch) {
-        let usual_growth = self.usual_growth;
+        let (usual_growth, max_tokens) = (self.usual_growth, self.tokens_per_pass());
         let needs = |sequence: &Sequence<J>| {
             [sequence.missing_slots(), sequence.expected_slots(usual_growth), sequence.expected_slots(usize::MAX)]
         };
         let plus = |total: [usize; 3], more: [usize; 3]| std::array::from_fn(|index| total[index] + more[index]);
         let mut needed = self.active.iter().map(needs).fold([0; 3], plus);
         let mut rows = self.active.iter().filter(|sequence| sequence.generates()).count();
-        while batch.tokens.len() < self.limits.tokens_per_pass
+        while batch.tokens.len() < max_tokens
             && let Some(queue) = self.waiting.iter_mut().find(|queue| !queue.is_empty())
             && let Some(mut sequence) = queue.pop_front()
         {
@@ -162,7 +172,7 @@ impl<J> Scheduler<J> {
                 break;
             }
             batch.reused += reused;
-            sequence.schedule(&mut self.prefix_cache, batch, self.limits.tokens_per_pass);
+            sequence.schedule(&mut self.prefix_cache, batch, max_tokens);
             (needed, rows) = (plus(needed, needs(&sequence)), rows + usize::from(sequence.generates()));
             self.active.push(sequence);
         }
@@ -193,6 +203,10 @@ impl<J> Scheduler<J> {
         }
     }
 
+    fn tokens_per_pass(&self) -> usize {
+        self.limits.tokens_per_pass.min(self.max_pass_size)
+    }
+
     pub fn max_pass_size(&self) -> usize {
         self.max_pass_size
     }
@@ -204,7 +218,7 @@ impl<J> Scheduler<J> {
             return false;
         }
         self.max_pass_size = self.latest_size / 2;
-        self.limits.tokens_per_pass = self.limits.tokens_per_pass.min(self.max_pass_size);
+        (self.patience, self.passes_at_this_size) = (self.patience.saturating_mul(2), 0);
         while !self.active.is_empty() {
             self.preempt_youngest();
         }
@@ -232,6 +246,19 @@ mod tests {
 
     fn scheduler<J>(slots: usize, tokens_per_pass: usize) -> Scheduler<J> {
         Scheduler::new(Limits { slots, tokens_per_pass, busy_rows: usize::MAX, long_after: usize::MAX })
+    }
+
+    #[test]
+    fn passes_halve_when_memory_runs_out_and_then_grow_again() {
+        let mut scheduler = scheduler(10_000, 64);
+        scheduler.submit(Sequence::new((), (0..9000).collect(), 9000));
+        for expected in [64, 32] {
+            assert!(scheduler.next_pass().tokens.len() == expected && scheduler.shrink());
+        }
+        let mut sizes = Vec::from_iter((0..150).map(|_| scheduler.next_pass().tokens.len()));
+        assert_eq!(sizes[..64], [16; 64]);
+        sizes.dedup();
+        assert_eq!(sizes, [16, 32, 64]);
     }
 
     /// Runs sequences to their limits against a fake cache that records the whole prefix behind each slot, and checks

@@ -3,8 +3,8 @@
 use crate::errors::is_out_of_memory;
 use candle_core::Result;
 
-/// Runs `work` with `tape_bytes` for the activations that it keeps. If the device runs out of memory, `work` is run again
-/// keeping none, as is all later training. That is slower, and changes no result.
+/// Runs `work` with `tape_bytes` for the activations that it keeps. If the device runs out of memory, `work` is run
+/// again keeping none, as is all later training. That is slower, and changes no result.
 pub fn shrinking_tape<T>(tape_bytes: &mut usize, mut work: impl FnMut(usize) -> Result<T>) -> Result<T> {
     match work(*tape_bytes) {
         Err(error) if is_out_of_memory(&error) && *tape_bytes > 0 => {

@@ -78,7 +78,7 @@ impl<B: TrainingBackend> Worker<B> {
             self.admit(requests);
             self.scheduler.retire(Job::is_over);
             if let Err(error) = catch_panic(|| self.pass())
-                && !(error == out_of_memory() && self.scheduler.shrink())
+                && !(error == out_of_memory() && self.shrink())
                 && let Some(mut culprit) = self.scheduler.recover()
             {
                 culprit.fail(error);
@@ -93,6 +93,16 @@ impl<B: TrainingBackend> Worker<B> {
                 fine_tuners.pop_front();
             }
         }
+    }
+
+    /// Makes passes smaller after one ran out of memory, and tells the user. Returns whether they could be smaller.
+    fn shrink(&mut self) -> bool {
+        let has_shrunk = self.scheduler.shrink();
+        if has_shrunk {
+            let size = self.scheduler.max_pass_size();
+            eprintln!("warning: the GPU ran out of memory, so passes are limited to {size} tokens for a while");
+        }
+        has_shrunk
     }
 
     /// Handles one step of an unlearning. The caller has already received or dropped every request that uses the

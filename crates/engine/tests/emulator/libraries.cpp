@@ -25,7 +25,8 @@
 
 namespace {
 
-constexpr int SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, COMPILATION_FAILED = 6;
+constexpr int SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700,
+              COMPILATION_FAILED = 6;
 constexpr int CUBLAS_ALLOCATION_FAILED = 3, CUBLAS_INVALID_VALUE = 7, CUBLAS_NOT_SUPPORTED = 15;
 constexpr int CUDA_F32 = 0, CUDA_F16 = 2, CUDA_BF16 = 14;
 constexpr size_t MEMORY_BYTES = size_t{80} << 30;
@@ -51,6 +52,9 @@ std::map<void*, size_t> allocations;
 size_t free_bytes = size_t(setting("EMULATOR_FREE_MB", MEMORY_BYTES >> 20)) << 20;
 
 typedef void Launcher(unsigned x, unsigned y, unsigned threads, unsigned shared_bytes, void** arguments);
+
+// As on a GPU, a crash is not reported by its launch, but by every later call that waits.
+int crash = SUCCESS;
 
 // Returns the error that EMULATOR_FAILS sets for this launch, if it sets one.
 int planted_error(Launcher* launcher) {
@@ -132,7 +136,7 @@ int cuDeviceGetDefaultMemPool(void** pool, int) { return give_handle(pool); }
 int cuMemPoolSetAttribute(void*, int, void*) { return SUCCESS; }
 int cuMemPoolTrimTo(void*, size_t) { return SUCCESS; }
 int cuStreamCreate(void** stream, unsigned) { return give_handle(stream); }
-int cuStreamSynchronize(void*) { return SUCCESS; }
+int cuStreamSynchronize(void*) { return crash; }
 int cuStreamDestroy_v2(void*) { return SUCCESS; }
 int cuModuleUnload(void*) { return SUCCESS; }
 int cuFuncSetAttribute(void*, int, int bytes) { return bytes <= shared_bytes() ? SUCCESS : INVALID_VALUE; }
@@ -211,7 +215,10 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
 int cuLaunchKernel(Launcher* launcher, unsigned x, unsigned y, unsigned, unsigned threads, unsigned, unsigned,
                    unsigned shared_bytes, void*, void** arguments, void**) {
   if (x == 0 || y == 0 || y > 65535 || threads == 0 || threads > 1024 || threads % 32) return INVALID_VALUE;
-  if (int error = planted_error(launcher)) return error;
+  if (int error = planted_error(launcher)) {
+    if (error != ILLEGAL_ADDRESS) return error;
+    crash = error;
+  }
   if (!IS_DRY) launcher(x, y, threads, shared_bytes, arguments);
   return SUCCESS;
 }

@@ -1,6 +1,7 @@
 // Runs a kernel's grid on the host. Blocks run one after another, and each thread of a block is a fiber.
 //
 // One warp runs as far as the next __syncthreads before the next warp starts, so a missing barrier changes the result.
+// Odd blocks run their warps last to first, so that it shows whichever warp should have waited.
 #pragma once
 
 #include <sys/mman.h>
@@ -122,7 +123,9 @@ inline void run_block() {
   }
   for (bool waits = true; waits;) {
     waits = false;
-    for (unsigned warp = 0; warp < blockDim.x / 32; warp++) waits |= run_warp(warp);
+    for (unsigned turn = 0, warps = blockDim.x / 32; turn < warps; turn++) {
+      waits |= run_warp(blockIdx.x % 2 ? warps - 1 - turn : turn);
+    }
   }
 }
 

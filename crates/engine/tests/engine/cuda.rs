@@ -72,7 +72,7 @@ fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
 
 #[test]
 fn running_out_of_memory_shrinks_the_passes_and_loses_no_token() {
-    on_a_gpu(&[("EMULATOR_MOST_ROWS", "40")], || {
+    let stderr = on_a_gpu(&[("EMULATOR_MOST_ROWS", "40")], || {
         let sampled = |seed: u64| GenerateRequest {
             sampling: Some(Sampling { temperature: 1.0, top_p: 0.9, top_k: None, seed }),
             ..greedy(&format!("{seed} and then {}", "the train ".repeat(seed as usize % 4)), 4)
@@ -84,6 +84,7 @@ fn running_out_of_memory_shrinks_the_passes_and_loses_no_token() {
         };
         assert_eq!(write(Cuda(0)), write(Cpu));
     });
+    assert!(stderr.is_none_or(|stderr| stderr.contains("the GPU ran out of memory, so passes are limited")));
 }
 
 /// Llama 3's fixture in f32, with memory set aside to keep a training pass's activations.

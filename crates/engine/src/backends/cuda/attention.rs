@@ -43,7 +43,7 @@ impl CudaBackend {
         let (heads, multiprocessors) = (self.config.heads, self.stream.gpu.multiprocessors);
         let large_rows = self.variant.tile_sizes()?.large_rows;
         let planner = Planner { heads, large_rows, multiprocessors, shares_prefixes: self.shares_prefixes };
-        (heads.query / heads.key_value <= large_rows && !self.replaced.contains(&FastKernel::Attend)).then_some(planner)
+        self.can_use(FastKernel::Attend).then_some(planner)
     }
 
     pub fn plan_pass(&self, batch: &Batch) -> Result<Pass> {
@@ -60,7 +60,6 @@ impl CudaBackend {
                 angles: self.angles(&kind.rope, batch.positions())?,
                 tiles: self.stream.upload(&plan.tiles)?,
                 queries: self.stream.upload(&plan.queries)?,
-
                 merges: self.stream.upload(&plan.merges)?,
                 plan,
             })
@@ -101,8 +100,8 @@ impl CudaBackend {
         Ok(angles)
     }
 
-    /// Adds the bias, normalises and rotates the heads, and writes the keys and values to the cache. Returns the queries
-    /// as [token, query head, padded width].
+    /// Adds the bias, normalises and rotates the heads, and writes the keys and values to the cache. Returns the
+    /// queries as [token, query head, padded width].
     pub fn rotate_and_store(
         &self,
         layer: usize,

@@ -21,9 +21,11 @@ use std::{
 pub struct KernelCheck {
     pub kernel: &'static str,
     pub is_fast: bool,
-    /// The largest relative difference. It is infinite if a value is missing or NaN, or if the kernel could not be launched.
+    /// The largest relative difference. It is infinite if a value is missing or NaN.
     pub error: f32,
     pub tolerance: f32,
+    /// Why the GPU would not run the kernel, if it would not.
+    refusal: Option<String>,
 }
 
 impl KernelCheck {
@@ -32,14 +34,13 @@ impl KernelCheck {
     }
 
     pub fn message(&self) -> String {
-        let Self { kernel, is_fast, error, tolerance } = self;
+        let Self { kernel, is_fast, error, tolerance, refusal } = self;
         let reference = if *is_fast { "its twin" } else { "the CPU" };
-        let difference = format!("{kernel} differs from {reference} by {error:.1e}, where {tolerance:.1e} is allowed");
-        if self.has_passed() {
-            difference
-        } else {
-            format!("{difference}, so its slower twin is used; please report this")
-        }
+        let finding = match refusal {
+            Some(refusal) => format!("{kernel} cannot run ({refusal})"),
+            None => format!("{kernel} differs from {reference} by {error:.1e}, where {tolerance:.1e} is allowed"),
+        };
+        if self.has_passed() { finding } else { format!("{finding}, so its slower twin is used; please report this") }
     }
 }
 
@@ -62,7 +63,7 @@ pub(super) fn kernels(backend: &CudaBackend) -> Result<Outcome> {
 }
 
 fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
-    let (config, dtype) = (shortened(&backend.config), backend.variant.dtype);
+    let dtype = backend.variant.dtype;
     // Each tolerance is several times the rounding error that `dtype` causes on the probes' inputs.
     let (from_cpu, from_twin) = match dtype {
         DType::BF16 => (1.5e-1, 3e-2),
@@ -70,48 +71,62 @@ fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
         _ => (1e-3, 1e-4),
     };
     let (mut replaced, mut checks) = (Vec::new(), Vec::new());
-    for probe in Probe::all_for(&config) {
+    for probe in Probe::all_for(&backend.config) {
+        let (config, kernel) = (shortened(&backend.config, probe.max_window()), probe.name());
         // Only the kernel under test runs in its fast form, so that an error is never blamed on another kernel.
         let run_with = |fast: Option<FastKernel>| {
-            let others = FastKernel::ALL.into_iter().filter(|&kernel| Some(kernel) != fast).collect();
-            probe.run(&mut CudaBackend { replaced: others, ..backend.with_cache(config.clone(), Probe::SLOTS)? }, dtype)
+            let replaced = FastKernel::ALL.into_iter().filter(|&kernel| Some(kernel) != fast).collect();
+            let with_cache = backend.with_cache(config.clone(), Probe::SLOTS)?;
+            probe.run(&mut CudaBackend { replaced, query_block: Probe::QUERY_BLOCK, ..with_cache }, dtype)
         };
-        let (on_cpu, plain) = (probe.run(&mut CpuBackend::new(config.clone(), Probe::SLOTS)?, dtype)?, run_with(None)?);
-        let (kernel, error) = (probe.name(), largest_error(&plain, &on_cpu));
+        let plain = run_with(None).map_err(|error| failed(kernel, error))?;
+        let error = largest_error(&plain, &probe.run(&mut CpuBackend::new(config.clone(), Probe::SLOTS)?, dtype)?);
         if error > from_cpu {
-            return Err(Error::Msg(format!(
-                "on this GPU {kernel} differs from the CPU by {error:.1e}; update the driver and the CUDA toolkit, \
-                 and please report this"
-            )));
+            return Err(unsound(&format!("{kernel} differs from the CPU by {error:.1e}")));
         }
-        checks.push(KernelCheck { kernel, is_fast: false, error, tolerance: from_cpu });
-        if let Probe::Of(fast) = probe {
-            let error = match run_with(Some(fast)) {
-                Ok(results) => largest_error(&results, &plain),
-                Err(error) if is_out_of_memory(&error) => return Err(error),
-                // The GPU would not launch the kernel. If the kernel crashed instead, the next probe fails too.
-                Err(_) => f32::INFINITY,
-            };
-            checks.push(KernelCheck { kernel: fast.names()[0], is_fast: true, error, tolerance: from_twin });
-            replaced.extend((error > from_twin).then_some(fast));
+        checks.push(KernelCheck { kernel, is_fast: false, error, tolerance: from_cpu, refusal: None });
+
+        let Probe::Of(fast) = probe else { continue };
+        if !backend.can_use(fast) {
+            continue;
         }
+        let kernel = fast.names()[0];
+        let (error, refusal) = match run_with(Some(fast)) {
+            Ok(results) => (largest_error(&results, &plain), None),
+            // After a kernel crashes, CUDA fails every later call of this process, so not even the twin can run.
+            Err(error) if is_out_of_memory(&error) || backend.stream.wait().is_err() => {
+                return Err(failed(kernel, error));
+            }
+            Err(error) => (f32::INFINITY, Some(error.to_string())),
+        };
+        checks.push(KernelCheck { kernel, is_fast: true, error, tolerance: from_twin, refusal });
+        replaced.extend((error > from_twin).then_some(fast));
     }
     Ok((replaced, checks))
+}
+
+/// Names the kernel whose check raised `error`. Running out of memory is no fault of the kernel's.
+fn failed(kernel: &str, error: Error) -> Error {
+    if is_out_of_memory(&error) { error } else { unsound(&format!("the check of {kernel} failed ({error})")) }
+}
+
+fn unsound(finding: &str) -> Error {
+    Error::Msg(format!("on this GPU {finding}; update the driver and the CUDA toolkit, and please report this"))
 }
 
 fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
     actual.iter().zip(expected).map(|(actual, expected)| error(actual, expected)).fold(0.0, f32::max)
 }
 
-/// Shrinks a configuration to one layer for each kind of attention, with experts if it has any, and with sliding windows that are shorter than the
-/// probes' sequences. The CPU's cache is exact.
-fn shortened(config: &Config) -> Config {
+/// Shrinks a configuration to one layer for each kind of attention, with experts if it has any, and with sliding
+/// windows of at most `max_window`. The CPU's cache is exact.
+fn shortened(config: &Config, max_window: usize) -> Config {
     let first = *config.layers.iter().find(|layer| layer.mlp.experts().is_some()).unwrap_or(&config.layers[0]);
     let layer = |kind| LayerConfig { attention: AttentionConfig { kind, ..first.attention }, ..first };
     let layers = (0..config.attention_kinds.len()).map(layer).collect();
     let mut config = Config { layers, cache_type: CacheType::F32, ..config.clone() };
     for kind in config.attention_kinds.iter_mut().filter(|kind| kind.window != usize::MAX) {
-        kind.window = kind.window.min(150);
+        kind.window = kind.window.min(max_window);
     }
     config
 }

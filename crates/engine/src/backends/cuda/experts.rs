@@ -103,8 +103,7 @@ impl CudaRouting {
         let [linear, cubic, limit] = backend.gate_terms();
         let [fast, plain] = FastKernel::MultiplyExperts.names();
         let kernel = match kind {
-            // The tensor cores take no f32.
-            _ if backend.dtype() == DType::F32 || backend.replaced.contains(&FastKernel::MultiplyExperts) => plain,
+            _ if !backend.can_use(FastKernel::MultiplyExperts) => plain,
             ProductKind::Forward | ProductKind::Gated if inputs.is_multiple_of(64) => fast,
             _ => "gather_experts",
         };

@@ -21,8 +21,8 @@ mod training_attention;
 pub use check::KernelCheck;
 
 use crate::{
-    backends::{AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, WeightStore},
-    config::Config,
+    backends::{AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, WeightStore, query_block},
+    config::{Config, Heads},
     kernels::cuda::{Argument, Blas, Buffer, Gpu, Grid, KernelVariant, Module, Stream},
     sampling::{BlockSummary, LogitsQuery, Reading, VOCAB_BLOCK, read_on_host},
     scheduler::{Batch, Slot},
@@ -46,6 +46,8 @@ pub struct CudaBackend {
     /// Whether attention reads a shared prefix once for all its sequences. Only the benchmark turns this off, to
     /// measure the gain.
     pub shares_prefixes: bool,
+    /// The number of queries that attention in training takes at a time.
+    query_block: usize,
     /// The KV cache of each layer, [slot, key-value head, keys ‖ values, padded width].
     cache: Vec<Buffer>,
     /// The final hidden states, [slot, hidden].
@@ -121,6 +123,7 @@ impl CudaBackend {
             states: Rows { buffer: Rc::new(stream.buffer(0)?), count: 0, width: config.hidden, dtype },
             replaced: Vec::new(),
             shares_prefixes: true,
+            query_block: query_block(true),
             cache: Vec::new(),
             slot_tables: Cell::default(),
             config,
@@ -134,7 +137,8 @@ impl CudaBackend {
         self.variant.dtype
     }
 
-    /// A backend with a new KV cache that shares this one's compiled kernels. `config` must have the same head width, and experts only if this one has.
+    /// A backend with a new KV cache that shares this one's compiled kernels. `config` must have the same head width,
+    /// and experts only if this one has.
     fn with_cache(&self, config: Config, slots: usize) -> Result<Self> {
         let (dtype, values) = (self.variant.dtype, slots * 2 * config.heads.key_value * self.variant.padded_width());
         Ok(Self {
@@ -154,13 +158,24 @@ impl CudaBackend {
         })
     }
 
-    /// Launches the fast kernel, or its plain twin if the fast one has been replaced.
-    fn launch(&self, kernel: FastKernel, grid: Grid, arguments: &[&dyn Argument]) -> Result<()> {
-        self.module.launch(kernel.names()[usize::from(self.replaced.contains(&kernel))], grid, arguments)
+    /// Whether this model can use the fast kernel, and it has not been replaced. The tensor cores take no f32.
+    fn can_use(&self, kernel: FastKernel) -> bool {
+        let (Heads { query, key_value, .. }, tiles) = (self.config.heads, self.variant.tile_sizes());
+        let suits_model = match kernel {
+            FastKernel::Attend => tiles.is_some_and(|tiles| query / key_value <= tiles.large_rows),
+            FastKernel::MultiplyExperts => self.dtype() != DType::F32,
+            _ => true,
+        };
+        suits_model && !self.replaced.contains(&kernel)
     }
 
-    /// Adds any update to `residual` in place, as `Backend::add_norm` does, and returns the sum after `norm`. The update
-    /// comes with the weight of its own norm.
+    /// Launches the fast kernel, or its plain twin if the fast one has been replaced.
+    fn launch(&self, kernel: FastKernel, grid: Grid, arguments: &[&dyn Argument]) -> Result<()> {
+        self.module.launch(kernel.names()[usize::from(!self.can_use(kernel))], grid, arguments)
+    }
+
+    /// Adds any update to `residual` in place, as `Backend::add_norm` does, and returns the sum after `norm`. The
+    /// update comes with the weight of its own norm.
     fn add_and_norm(
         &self,
         residual: &Rows,
@@ -329,7 +344,13 @@ impl Backend for CudaBackend {
         parts.iter().try_fold(0, copy).map(|_| out)
     }
 
-    fn add_low_ranks(&self, y: Rows, x: &Rows, _: usize, adapters: &[(&LowRank<Self>, &[u32])]) -> Result<Rows> {
+    fn add_low_ranks(
+        &self,
+        y: Product<Self>,
+        x: &Rows,
+        _: usize,
+        adapters: &[(&LowRank<Self>, &[u32])],
+    ) -> Result<Rows> {
         self.adapt(&y, x, adapters)
     }
 
@@ -381,7 +402,7 @@ impl Backend for CudaBackend {
         temperatures: &[f32],
         queries: &[LogitsQuery],
     ) -> Result<Option<Vec<Reading>>> {
-        if !self.replaced.contains(&FastKernel::ReadLogits) {
+        if self.can_use(FastKernel::ReadLogits) {
             return self.read_on_device(logits, temperatures, queries);
         }
         read_on_host(&self.summarise(logits, temperatures)?, temperatures, queries, |blocks| self.fetch(logits, blocks))

@@ -2,7 +2,7 @@
 
 use super::{CudaBackend, FastKernel, Rows};
 use crate::{
-    backends::LowRank,
+    backends::{LowRank, Product},
     kernels::cuda::{Address, Argument, Grid},
 };
 use bytemuck::{Pod, Zeroable};
@@ -35,8 +35,13 @@ impl AdapterTile {
 }
 
 impl CudaBackend {
-    /// Returns `y` in f32, plus each adapter's output for its rows of `x`.
-    pub(super) fn adapt(&self, y: &Rows, x: &Rows, adapters: &[(&LowRank<Self>, &[u32])]) -> Result<Rows> {
+    /// Returns `y` in f32, plus its bias and each adapter's output for its rows of `x`.
+    pub(super) fn adapt(
+        &self,
+        Product { rows: y, bias }: &Product<Self>,
+        x: &Rows,
+        adapters: &[(&LowRank<Self>, &[u32])],
+    ) -> Result<Rows> {
         let (mut tiles, mut is_adapted, mut max_rank) = (Vec::new(), vec![false; y.count], 0);
         for (LowRank { down, up }, tokens) in adapters {
             let (down, up, rank) = (&down.weights.buffer, &up.weights.buffer, down.weights.count);
@@ -56,7 +61,7 @@ impl CudaBackend {
         let grid = Grid::of_blocks((adapted_tiles, max_rank.div_ceil(TILE_RANKS)), THREADS);
         self.launch(FastKernel::AdaptDown, grid, &[&listed, &x, &x.width, &inner, &max_rank])?;
         let grid = Grid::of_blocks((tiles.len(), y.width.div_ceil(THREADS)), THREADS);
-        let arguments: [&dyn Argument; _] = [&listed, &inner, &max_rank, y, &y.is_f32(), &out, &y.width];
+        let arguments: [&dyn Argument; _] = [&listed, &inner, &max_rank, y, &y.is_f32(), bias, &out, &y.width];
         self.launch(FastKernel::AdaptUp, grid, &arguments).map(|()| out)
     }
 

@@ -10,8 +10,8 @@ use candle_core::{DType, Result};
 use rayon::prelude::*;
 use std::rc::Rc;
 
-/// A [count, width] matrix on the GPU. It is in f32, or in the model's type if it goes into or comes out of a matrix product.
-/// Clones share one buffer, and a buffer is never written while more than one clone holds it.
+/// A [count, width] matrix on the GPU. It is in f32, or in the model's type if it goes into or comes out of a matrix
+/// product. Clones share one buffer, and a buffer is never written while more than one clone holds it.
 #[derive(Clone)]
 pub struct Rows {
     pub buffer: Rc<Buffer>,

@@ -1,5 +1,5 @@
-//! Keeps attention's slot tables on the GPU from one pass to the next, so that a decoding step uploads one slot for each
-//! sequence, however long it is. This is the host's record of them, and holds no tensors.
+//! Keeps attention's slot tables on the GPU from one pass to the next, so that a decoding step uploads one slot for
+//! each sequence, however long it is. This is the host's record of them, and holds no tensors.
 //!
 //! A table lists the cache slots of one span of keys. It is used again only if its slots equal the span's, which is
 //! checked against a copy on the host, so evictions cannot make a table stale.

@@ -59,7 +59,6 @@ pub struct Plan {
     /// The number of large tiles.
     pub large: usize,
     pub queries: Vec<Query>,
-
     pub merges: Vec<Merge>,
     /// The number of partial results.
     pub parts: usize,

@@ -6,7 +6,7 @@
 
 use super::{CudaBackend, Rows, attention::UNLIMITED_WINDOW};
 use crate::{
-    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, query_block},
+    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms},
     config::{AttentionKind, Heads},
     kernels::cuda::{Address, Argument, Buffer, Grid, Operand, Shape},
 };
@@ -85,7 +85,7 @@ impl ExampleAttention<'_> {
     }
 
     fn blocks(&self) -> impl Iterator<Item = Block> {
-        let (tokens, size, window) = (self.span.tokens(), query_block(true), self.kind.window);
+        let (tokens, size, window) = (self.span.tokens(), self.backend.query_block, self.kind.window);
         (self.span.shared..tokens).step_by(size).map(move |first| {
             let end = tokens.min(first + size);
             Block { queries: first..end, seen: (first + 1).saturating_sub(window)..end }

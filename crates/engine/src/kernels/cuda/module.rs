@@ -124,7 +124,10 @@ impl Module {
         unsafe {
             result::launch_kernel(function, blocks, threads, shared_bytes as u32, self.stream.handle, &mut pointers)
         }
-        .map_err(failed)
+        .map_err(|error| match failed(error) {
+            Error::Msg(report) => Error::Msg(format!("{report} on launching {name}")),
+            out_of_memory => out_of_memory,
+        })
     }
 
     fn function(&self, name: &'static str, shared_bytes: usize) -> Result<sys::CUfunction> {

@@ -43,10 +43,11 @@ KERNEL __launch_bounds__(ADAPTER_THREADS)
   inner[tiles[blockIdx.x].tokens[index] * max_rank + rank] = sum;
 }
 
-// Writes y [token, outputs] plus each token's `inner` times the transpose of its `up` to `out`, as floats, so that a
-// small change is not lost to rounding. The grid is (tile, outputs), with one thread for each output.
-KERNEL __launch_bounds__(ADAPTER_THREADS) adapt_up(const AdapterTile* tiles, const float* inner, int max_rank,
-                                                   const void* y, int is_f32, float* out, int outputs) {
+// Writes y [token, outputs] plus any bias and each token's `inner` times the transpose of its `up` to `out`, as floats,
+// so that a small change is not lost to rounding. The grid is (tile, outputs), with one thread for each output.
+KERNEL __launch_bounds__(ADAPTER_THREADS)
+    adapt_up(const AdapterTile* tiles, const float* inner, int max_rank, const void* y, int is_f32, const float* bias,
+             float* out, int outputs) {
   // A step takes this many ranks. Both factors go through shared memory, so that neighbouring threads load neighbouring
   // values.
   constexpr int STEP = ADAPTER_THREADS / TILE_TOKENS;
@@ -75,7 +76,7 @@ KERNEL __launch_bounds__(ADAPTER_THREADS) adapt_up(const AdapterTile* tiles, con
   int output = first_output + threadIdx.x;
   if (output >= outputs) return;
 #pragma unroll
-  for (int i = 0; i < TILE_TOKENS; i++) sums[i] += Row(y, is_f32, (Index)tile.tokens[i] * outputs)[output];
+  for (int i = 0; i < TILE_TOKENS; i++) sums[i] += Row(y, is_f32, (Index)tile.tokens[i] * outputs, bias)[output];
 #pragma unroll
   for (int i = 0; i < TILE_TOKENS; i++) {
     if (i < tile.count) out[(Index)tile.tokens[i] * outputs + output] = sums[i];
@@ -92,8 +93,8 @@ KERNEL adapt_down_plain(const AdapterTile* tiles, const Value* x, int inputs, fl
   inner[token * max_rank + rank] = sum;
 }
 
-KERNEL adapt_up_plain(const AdapterTile* tiles, const float* inner, int max_rank, const void* y, int is_f32, float* out,
-                      int outputs) {
+KERNEL adapt_up_plain(const AdapterTile* tiles, const float* inner, int max_rank, const void* y, int is_f32,
+                      const float* bias, float* out, int outputs) {
   const AdapterTile& tile = tiles[blockIdx.x];
   Index output = blockIdx.y * blockDim.x + threadIdx.x;
   for (int index = 0; output < outputs && index < tile.count; index++) {
@@ -101,7 +102,7 @@ KERNEL adapt_up_plain(const AdapterTile* tiles, const float* inner, int max_rank
     float sum = 0.0f;
     for (int rank = 0; rank < tile.rank; rank++)
       sum += inner[token * max_rank + rank] * tile.up[output * tile.rank + rank];
-    out[token * outputs + output] = Row(y, is_f32, token * outputs)[output] + sum;
+    out[token * outputs + output] = Row(y, is_f32, token * outputs, bias)[output] + sum;
   }
 }
 

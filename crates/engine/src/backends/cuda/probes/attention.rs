@@ -82,10 +82,10 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         let kind = Some(self.backend.config().layers[0].attention.qk_norm).filter(|&kind| kind == QkNorm::EachHead);
         let (norms, sinks) = (self.head_norms(kind.unwrap_or(QkNorm::None))?, self.sinks(2.0)?);
         let (heads, mut results) = (self.backend.config().heads, Vec::new());
-        let spans = [ExampleSpan::new(&*self.backend, 0, 0..12)?, ExampleSpan::new(&*self.backend, 5, 12..20)?];
+        let spans = [ExampleSpan::new(&*self.backend, 0, 0..40)?, ExampleSpan::new(&*self.backend, 5, 40..48)?];
         for index in 0..self.backend.config().layers.len() {
             let (projected, gradient) =
-                (self.rows(20, heads.projected(), 2.0)?, self.rows(20, heads.query * heads.width, 1.0)?);
+                (self.rows(48, heads.projected(), 2.0)?, self.rows(48, heads.query * heads.width, 1.0)?);
             let layer = || AttentionContext { index, norms: norms.as_ref(), sinks: sinks.as_ref(), spans: &spans };
             let attended = self.backend.attend_examples(layer(), &projected)?;
             results.extend(self.read(&[

@@ -10,14 +10,15 @@ use candle_core::{Result, Tensor};
 
 impl<B: TrainingBackend> ProbeRunner<'_, B> {
     /// A real model's experts are too many and too large to make up. So one mixture has its number of experts, but tiny
-    /// ones. The others have its hidden size, and three experts, of which at least one gets more than a tile of picks.
+    /// ones, and more tokens than a block has threads. The others have its hidden size, and three experts, of which at
+    /// least one gets more than a tile of picks.
     pub fn experts(&mut self) -> Results {
         let (config, mut results) = (self.backend.config(), Vec::new());
         let Some(real) = config.layers.iter().find_map(|layer| layer.mlp.experts()) else { return Ok(results) };
         // The remainder is kept, because the kernel chooses how to load by it.
         let (hidden, intermediate) = (config.hidden, real.intermediate.min(128 + real.intermediate % 64));
         let few = ExpertsConfig { count: 3, active: 2, intermediate, ..real };
-        results.extend(self.mixture(ExpertsConfig { intermediate: 4, ..real }, (9, 8), false)?);
+        results.extend(self.mixture(ExpertsConfig { intermediate: 4, ..real }, (1100, 8), false)?);
         results.extend(self.mixture(few, (100, hidden), false)?);
         if hidden.is_multiple_of(32) && intermediate.is_multiple_of(32) {
             results.extend(self.mixture(few, (20, hidden), true)?);

@@ -52,6 +52,14 @@ impl Probe {
     /// this number, gives each token a different slot.
     pub const SLOTS: usize = 509;
 
+    /// The number of queries that training's attention takes at a time, so that a short example has several blocks.
+    pub const QUERY_BLOCK: usize = 16;
+
+    /// A sliding window that is shorter than the probe's sequences.
+    pub fn max_window(self) -> usize {
+        if matches!(self, Self::TrainingAttention) { 21 } else { 150 }
+    }
+
     /// The name under which the probe's plain kernels are reported. It also seeds the probe's inputs.
     pub fn name(self) -> &'static str {
         match self {

@@ -45,8 +45,12 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         };
         let (small, large, x) = (low_rank(3)?, low_rank(20)?, self.rounded_rows(tokens, hidden, 1.0)?);
         let adapters = [(&small, &[1, 7, 20][..]), (&large, &[0, 2, 3, 4, 5, 6, 8, 11, 12, 19])];
-        let [rounded, exact] = [self.rounded_rows(tokens, outputs, 1.0)?, self.rows(tokens, outputs, 1.0)?]
-            .map(|y| self.backend.add_low_ranks(y, &x, tokens, &adapters));
+        let bias = self.norm_weight(outputs)?;
+        let [rounded, exact] = [
+            Product { rows: self.rounded_rows(tokens, outputs, 1.0)?, bias: Some(&bias) },
+            Product::without_bias(self.rows(tokens, outputs, 1.0)?),
+        ]
+        .map(|y| self.backend.add_low_ranks(y, &x, tokens, &adapters));
         self.read(&[&rounded?, &exact?])
     }
 

@@ -1,5 +1,5 @@
-//! Counts the launches, bytes and memory of published models' shapes. The emulator computes nothing here, but it refuses
-//! memory past its limit.
+//! Counts the launches, bytes and memory of published models' shapes. The emulator computes nothing here, but it
+//! refuses memory past its limit.
 
 use super::*;
 use crate::{
@@ -114,7 +114,7 @@ fn any_number_of_adapters_or_steering_edits_takes_the_same_launches() {
         for overlays in [1, 20] {
             let (groups, before) = (tokens.chunks(20 / overlays), backend.stream.traffic());
             let adapters = Vec::from_iter(groups.clone().map(|tokens| (low_rank, tokens)));
-            let y = backend.add_low_ranks(x.clone(), &x, 20, &adapters).unwrap();
+            let y = backend.add_low_ranks(Product { rows: x.clone(), bias: Some(&shift) }, &x, 20, &adapters).unwrap();
             // Each takes one upload, and the shift also a conversion from the adapter's f32.
             assert_eq!(backend.stream.traffic().launches - before.launches, 3);
             backend.add_shifts(y, &Vec::from_iter(groups.map(|tokens| (&shift, tokens)))).unwrap();

@@ -33,7 +33,8 @@ fn open(config: Config, dtype: DType) -> Result<(CudaBackend, Vec<KernelCheck>)>
 /// Asserts that every kernel is within a third of the tolerance that the check at load allows.
 #[track_caller]
 fn assert_agrees(config: Config, dtype: DType) {
-    let expected = if config.has_experts() { 23 } else { 21 };
+    // In f32, attention has no fast kernel.
+    let expected = 21 + 2 * usize::from(config.has_experts()) - usize::from(dtype == DType::F32);
     let (backend, checks) = open(config, dtype).unwrap();
     assert!(backend.replaced.is_empty() && checks.len() == expected, "{dtype:?}: {checks:#?}");
     let near = Vec::from_iter(checks.iter().filter(|check| check.error >= check.tolerance / 3.0));
@@ -62,8 +63,8 @@ fn kernels_agree_with_the_cpu_on_awkward_heads() {
     });
 }
 
-/// gpt-oss has sinks, biases, a clamped gate, and a softmax over the chosen experts alone. With sizes that are multiples of
-/// 64, the check also tries MXFP4.
+/// gpt-oss has sinks, biases, a clamped gate, and a softmax over the chosen experts alone. With sizes that are
+/// multiples of 64, the check also tries MXFP4.
 fn small_gpt_oss(hidden: usize) -> Config {
     config("gpt_oss", (2, 1, 16), json!({"hidden_size": hidden, "intermediate_size": 64, "num_local_experts": 40}))
 }
@@ -151,8 +152,9 @@ fn the_gpu_samples_the_token_that_sorting_gives() {
     });
 }
 
-/// Asserts that with these emulator variables only `kernel` is replaced, that the user is told, and that its twin is right.
-fn assert_replaced(variables: &[(&str, &str)], config: &Config, kernel: FastKernel) {
+/// Asserts that with these emulator variables only `kernel` is replaced, that the user is told, and that its twin is
+/// right.
+fn assert_replaced(variables: &[(&str, &str)], config: &Config, kernel: FastKernel, finding: &str) {
     let stderr = on_a_gpu(variables, || {
         let (mut backend, _) = CudaBackend::open(Gpu::find(0).unwrap(), config.clone(), DType::BF16, 509).unwrap();
         assert_eq!(backend.replaced, [kernel]);
@@ -161,7 +163,7 @@ fn assert_replaced(variables: &[(&str, &str)], config: &Config, kernel: FastKern
         let actual = probe.run(&mut backend, DType::BF16).unwrap().concat();
         assert!(actual.iter().zip(expected).all(|(actual, expected)| (actual - expected).abs() < 0.2));
     });
-    let warning = format!("the kernel {} differs", kernel.names()[0]);
+    let warning = format!("the kernel {} {finding}", kernel.names()[0]);
     assert!(
         stderr.as_ref().is_none_or(|stderr| stderr.contains(&warning) && stderr.contains("twin is used")),
         "{stderr:?}"
@@ -184,28 +186,42 @@ fn a_fault_in_a_fast_kernel_is_found_at_load_and_its_twin_is_used() {
         ("query.top_p * kept.weight=>kept.weight", FastKernel::ReadLogits),
         ("__syncthreads();\n    values[column]=>values[column]", FastKernel::AdaptUp),
     ] {
-        assert_replaced(&[("EMULATOR_FAULT", fault)], &config("gemma2", (2, 1, 16), json!({})), kernel);
+        assert_replaced(&[("EMULATOR_FAULT", fault)], &config("gemma2", (2, 1, 16), json!({})), kernel, "differs");
     }
 }
 
-/// The faults are a sink that is counted in every part of a split row, and MXFP4 codes in the wrong order. The last case
-/// has no fault, but the GPU will not launch the kernel.
+/// The faults are a sink that is counted in every part of a split row, and MXFP4 codes in the wrong order.
 #[test]
 fn a_fault_in_sinks_or_experts_is_found_at_load_and_its_twin_is_used() {
-    for (variable, kernel) in [
-        (("EMULATOR_FAULT", "if (is_whole && all.sinks)=>if (all.sinks)"), FastKernel::Attend),
-        (("EMULATOR_FAULT", "codes >> 8 * i,=>codes >> 4 * i,"), FastKernel::MultiplyExperts),
-        (("EMULATOR_FAILS", "multiply_experts:701:,1,"), FastKernel::MultiplyExperts),
+    for (fault, kernel) in [
+        ("if (is_whole && all.sinks)=>if (all.sinks)", FastKernel::Attend),
+        ("codes >> 8 * i,=>codes >> 4 * i,", FastKernel::MultiplyExperts),
     ] {
-        assert_replaced(&[variable], &small_gpt_oss(64), kernel);
+        assert_replaced(&[("EMULATOR_FAULT", fault)], &small_gpt_oss(64), kernel, "differs");
     }
 }
 
+#[test]
+fn a_kernel_that_cannot_be_launched_is_replaced_and_one_that_crashes_is_named() {
+    let refusal = "cannot run (the GPU reports CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES on launching gather_experts)";
+    let variables = [("EMULATOR_FAILS", "gather_experts:701:,1,")];
+    assert_replaced(&variables, &small_gpt_oss(64), FastKernel::MultiplyExperts, refusal);
+    for (fails, kernel) in [("merge:700:,1,", "attend"), ("shift_heads:700:,1,", "copying rows")] {
+        on_a_gpu(&[("EMULATOR_FAILS", fails)], || {
+            let error = open(small_gpt_oss(64), DType::BF16).err().unwrap().to_string();
+            let expected = format!("the check of {kernel} failed (the GPU reports CUDA_ERROR_ILLEGAL_ADDRESS)");
+            assert!(error.contains(&expected), "{error}");
+        });
+    }
+}
+
+/// The last two faults show only in a prompt of over 1,024 tokens, and in a training example past its window.
 #[test]
 fn a_fault_in_a_kernel_with_no_twin_refuses_the_gpu() {
     for (fault, kernel) in [
         ("sinf(angle) * gain=>-sinf(angle) * gain", "rotate_and_store_plain"),
-        ("theirs == own && other < expert=>theirs == own && other > expert", "multiply_experts_plain"),
+        ("(Index)of * tokens + token]=>(Index)of * tokens + token % 1024]", "multiply_experts_plain"),
+        ("first = max(0, end - window)=>first = 0 * window", "training's attention"),
     ] {
         on_a_gpu(&[("EMULATOR_FAULT", fault)], || {
             let error = open(small_gpt_oss(64), DType::F32).err().unwrap().to_string();
