@@ -7,6 +7,7 @@
 mod attention;
 mod check;
 mod experts;
+mod fast_kernel;
 mod overlays;
 mod probes;
 mod rows;
@@ -31,6 +32,7 @@ use crate::{
 use attention::Pass;
 use candle_core::{DType, Device, Result, Tensor};
 use experts::{CudaRouting, ExpertMatrices};
+use fast_kernel::FastKernel;
 use rows::{Matrix, RowCopy, Rows};
 use slot_tables::SlotTables;
 use std::{cell::Cell, ops::Range, rc::Rc};
@@ -54,52 +56,6 @@ pub struct CudaBackend {
     states: Rows,
     /// The slot tables that the last pass left on the GPU, and the host's record of them.
     slot_tables: Cell<Option<(Rc<Buffer>, SlotTables)>>,
-}
-
-/// An optimised kernel that has a plain twin, which is a simple kernel with the same result.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum FastKernel {
-    AddNorm,
-    Gate,
-    RotateAndStore,
-    /// Includes the `merge` kernel.
-    Attend,
-    /// Includes the `gather_experts` kernel.
-    MultiplyExperts,
-    AdaptDown,
-    AdaptUp,
-    Summarise,
-    /// The twin of this kernel is not a kernel, but `read_on_host`, which the other backends use.
-    ReadLogits,
-}
-
-impl FastKernel {
-    const ALL: [Self; 9] = [
-        Self::AddNorm,
-        Self::Gate,
-        Self::RotateAndStore,
-        Self::Attend,
-        Self::MultiplyExperts,
-        Self::AdaptDown,
-        Self::AdaptUp,
-        Self::Summarise,
-        Self::ReadLogits,
-    ];
-
-    /// The names of the fast kernel and of its plain twin.
-    fn names(self) -> [&'static str; 2] {
-        match self {
-            Self::AddNorm => ["add_norm", "add_norm_plain"],
-            Self::Gate => ["gate", "gate_plain"],
-            Self::RotateAndStore => ["rotate_and_store", "rotate_and_store_plain"],
-            Self::Attend => ["attend", "attend_plain"],
-            Self::MultiplyExperts => ["multiply_experts", "multiply_experts_plain"],
-            Self::AdaptDown => ["adapt_down", "adapt_down_plain"],
-            Self::AdaptUp => ["adapt_up", "adapt_up_plain"],
-            Self::Summarise => ["summarise", "summarise_plain"],
-            Self::ReadLogits => ["read_logits", "sampling on the host"],
-        }
-    }
 }
 
 impl CudaBackend {

@@ -38,8 +38,8 @@ impl EvalContext<'_> {
         self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
     }
 
-    /// Fails if a reply's reasoning is withheld although the probe's was not, as with a model that thinks only about hard
-    /// questions. The protocol and the tests were chosen for a model whose reasoning can be read.
+    /// Fails if a reply's reasoning is withheld although the probe's was not, as with a model that thinks only about
+    /// hard questions. The protocol and the tests were chosen for a model whose reasoning can be read.
     fn check_reasoning_was_foreseen(&self, reasoning: &Reasoning) -> Result<()> {
         let is_withheld = |kind: Option<ReasoningKind>| kind.is_some_and(ReasoningKind::is_withheld);
         let is_unforeseen =
@@ -123,7 +123,8 @@ impl EvalContext<'_> {
         Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
     }
 
-    /// Builds the state for some reasoning, and reads out the answer after it if it is finished and the protocol has readouts.
+    /// Builds the state for some reasoning, and reads out the answer after it if it is finished and the protocol has
+    /// readouts.
     pub(crate) async fn with_final_readout(
         &self,
         item: &Item,

@@ -123,6 +123,19 @@ fn any_number_of_adapters_or_steering_edits_takes_the_same_launches() {
     });
 }
 
+/// This also loads the random experts that `doctor --device` times, at their real size.
+#[test]
+fn a_layer_of_gpt_oss_takes_the_memory_of_its_experts_in_mxfp4() {
+    on_a_gpu(&DRY, || {
+        let config = Config { vocabulary: 256, ..shapes::GPT_OSS_20B.with_layers(1).unwrap() };
+        let (gpu, backend) =
+            (Gpu::find(0).unwrap(), CudaBackend::unchecked(Gpu::find(0).unwrap(), config, DType::BF16));
+        let (before, _loaded) = (gpu.free_bytes().unwrap(), Benchmark::new(backend.unwrap(), 1).unwrap());
+        // 32 experts × 3 × 2880² weights at 17 bytes for every 32, and 53 MB for attention.
+        assert!((476e6..482e6).contains(&((before - gpu.free_bytes().unwrap()) as f64)));
+    });
+}
+
 /// The tokens of a reasoning model's longest trace by default, with its prompt.
 const LONGEST: usize = 16_384 + 1000;
 
