@@ -1,7 +1,7 @@
 //! Routing for the CPU and candle backends. The host chooses each token's experts, and groups the picks by expert, so
 //! that each expert's weights are read once.
 
-use super::{Affine, AffineSource, Backend, MatrixRole, Routing, TrainingBackend, WeightStore};
+use super::{Affine, AffineSource, Backend, MatrixRole, Routing, RoutingBackward, TrainingBackend, WeightStore};
 use crate::{config::ExpertsConfig, weights::MatrixSource};
 use candle_core::{Result, Tensor};
 
@@ -116,11 +116,10 @@ impl<B: GroupedProducts> Routing<B> for HostRouting {
     fn mix(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
         backend.mix(x, &self.picks, self.active())
     }
+}
 
-    fn apply_backward(&self, backend: &B, experts: &B::Experts, gradient: &B::Rows) -> Result<B::Rows>
-    where
-        B: TrainingBackend,
-    {
+impl<B: GroupedProducts + TrainingBackend> RoutingBackward<B> for HostRouting {
+    fn apply_backward(&self, backend: &B, experts: &B::Experts, gradient: &B::Rows) -> Result<B::Rows> {
         map_groups(backend, gradient, &self.groups(experts), |expert, rows| {
             backend.matmul_backward(rows, &expert.weight)
         })

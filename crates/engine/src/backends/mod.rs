@@ -11,15 +11,13 @@ mod device;
 mod host_routing;
 mod inference;
 pub mod qk_norm;
-mod routing;
 mod training;
 
 pub use adam::Adam;
 pub use candle::SCRATCH_BYTES as CANDLE_SCRATCH_BYTES;
 pub use cuda::{CudaBackend, KernelCheck};
 pub use device::{AnyBackend, Device, GpuReservation};
-pub use inference::{Affine, AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, WeightStore};
-pub use routing::Routing;
-pub use training::{AttentionContext, ExampleSpan, TrainingBackend, query_block};
+pub use inference::{Affine, AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, Routing, WeightStore};
+pub use training::{AttentionContext, ExampleSpan, RoutingBackward, TrainingBackend, query_block};
 #[cfg(test)]
 pub use {candle::CandleBackend, cpu::CpuBackend};

@@ -1,9 +1,11 @@
 //! OLMo's QK-norm, which normalises all of a token's queries as one vector, and its keys as another. Norms of single
 //! heads are instead fused into each backend's attention.
 
-use super::{Backend, HeadNorms, Product, TrainingBackend};
+use super::{Backend, HeadNorms, Product, TrainingBackend, WeightStore};
 use crate::config::QkNorm;
 use candle_core::Result;
+
+type MaybeNorms<'a, B> = Option<&'a HeadNorms<<B as WeightStore>::Vector>>;
 
 /// The start of `Backend::attend`, for a backend that fuses neither the bias nor this norm. Returns the projections
 /// after both, and the norms that remain to be applied to each head.
@@ -11,8 +13,8 @@ pub fn before_heads<'a, B: Backend>(
     backend: &B,
     layer: usize,
     projected: Product<B>,
-    norms: Option<&'a HeadNorms<B::Vector>>,
-) -> Result<(B::Rows, Option<&'a HeadNorms<B::Vector>>)> {
+    norms: MaybeNorms<'a, B>,
+) -> Result<(B::Rows, MaybeNorms<'a, B>)> {
     let projected = projected.biased(backend)?;
     match (norms, backend.config().layers[layer].attention.qk_norm) {
         (Some(norms), QkNorm::AllHeads) => Ok((forward(backend, norms, &projected)?, None)),

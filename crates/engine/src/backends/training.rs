@@ -2,7 +2,7 @@
 
 use super::{
     adam::Adam,
-    inference::{Backend, HeadNorms},
+    inference::{Backend, HeadNorms, Routing},
 };
 use candle_core::Result;
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub struct AttentionContext<'a, B: TrainingBackend> {
 
 /// A backend that can train. Each `_backward` method takes the gradient of an operation's output, and returns the
 /// gradient of its input.
-pub trait TrainingBackend: Backend {
+pub trait TrainingBackend: Backend<Routing: RoutingBackward<Self>> {
     /// What attention prepares once for an example and uses in every layer.
     type View;
 
@@ -58,6 +58,15 @@ pub trait TrainingBackend: Backend {
     /// Returns the sum of KL(original ‖ current), and its gradient times `weight`. Neither set of logits may have been
     /// soft-capped yet.
     fn kl_divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(f64, Self::Rows)>;
+}
+
+/// The backward pass of a [`Routing`].
+pub trait RoutingBackward<B: Backend>: Routing<B> {
+    /// Takes the gradient of the result of `apply`, and returns the gradient of its input.
+    fn apply_backward(&self, backend: &B, experts: &B::Experts, gradient: &B::Rows) -> Result<B::Rows>;
+    /// Takes the gradient of the result of `mix`, spread to the picks, and the `outputs` that were mixed. Returns the
+    /// gradient of the router's logits, [token, expert].
+    fn logits_backward(&self, backend: &B, gradient: &B::Rows, outputs: &B::Rows) -> Result<B::Rows>;
 }
 
 /// The rows of a training pass that belong to one example.

@@ -5,7 +5,7 @@
 
 use super::loader::Loader;
 use crate::{
-    backends::{Affine, Backend, MatrixRole, Routing, TrainingBackend, WeightStore},
+    backends::{Affine, Backend, MatrixRole, Routing, RoutingBackward, TrainingBackend, WeightStore},
     config::ExpertsConfig,
     weights::WeightSource,
 };

@@ -2,7 +2,7 @@
 
 use super::{CudaBackend, FastKernel, Rows};
 use crate::{
-    backends::{Affine, AffineSource, Backend, Routing, WeightStore},
+    backends::{Affine, AffineSource, Backend, Routing, RoutingBackward, WeightStore},
     config::ExpertsConfig,
     kernels::cuda::{Argument, Buffer, Grid, Shape},
     weights::{MatrixSource, Undecoded},
@@ -175,7 +175,9 @@ impl Routing<CudaBackend> for CudaRouting {
         let grid = Grid::of_columns(out.count, out.width);
         backend.module.launch("mix_picks", grid, &self.with_picks(&[&x, &out, &out.width])).map(|()| out)
     }
+}
 
+impl RoutingBackward<CudaBackend> for CudaRouting {
     fn apply_backward(&self, backend: &CudaBackend, experts: &ExpertMatrices, gradient: &Rows) -> Result<Rows> {
         let product = |gradient: &Rows| self.multiply(backend, experts, gradient, ProductKind::Backward);
         backend.without_underflow(gradient, backend.dtype(), product)

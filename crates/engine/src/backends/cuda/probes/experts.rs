@@ -2,7 +2,7 @@
 
 use super::{ProbeRunner, Results};
 use crate::{
-    backends::{Affine, AffineSource, MatrixRole, Routing, TrainingBackend},
+    backends::{Affine, AffineSource, MatrixRole, Routing, RoutingBackward, TrainingBackend},
     config::ExpertsConfig,
     weights::RandomMatrix,
 };

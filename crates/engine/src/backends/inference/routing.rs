@@ -1,7 +1,7 @@
 //! The operations that a mixture of experts needs from a device. `host_routing` implements them for the CPU and candle
 //! backends, and `cuda::experts` for CUDA.
 
-use super::{Affine, Backend, TrainingBackend};
+use super::{Affine, Backend};
 use crate::config::ExpertsConfig;
 use candle_core::Result;
 
@@ -21,12 +21,4 @@ pub trait Routing<B: Backend>: Sized {
     }
     /// Sums the rows of each token's picks, with the router's weights.
     fn mix(&self, backend: &B, x: &B::Rows) -> Result<B::Rows>;
-
-    /// Takes the gradient of the result of `apply`, and returns the gradient of its input.
-    fn apply_backward(&self, backend: &B, experts: &B::Experts, gradient: &B::Rows) -> Result<B::Rows>
-    where
-        B: TrainingBackend;
-    /// Takes the gradient of the result of `mix`, spread to the picks, and the `outputs` that were mixed. Returns the
-    /// gradient of the router's logits, [token, expert].
-    fn logits_backward(&self, backend: &B, gradient: &B::Rows, outputs: &B::Rows) -> Result<B::Rows>;
 }

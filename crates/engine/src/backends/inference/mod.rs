@@ -1,6 +1,9 @@
 //! The operations that inference needs from a device.
 
-use super::routing::Routing;
+mod routing;
+
+pub use routing::Routing;
+
 use crate::{
     config::Config,
     sampling::{BlockSummary, LogitsQuery, Reading, read_on_host},
