@@ -125,11 +125,9 @@ impl Device {
         const NO_ROOM: &str = "cannot set the cache aside; lower THROUGHLINE_CACHE_MB";
         match self {
             Self::Cpu => CpuBackend::new(config, slots).map(AnyBackend::Cpu).or_failure(NO_ROOM),
-            Self::Cuda(index) => match CudaBackend::open(Gpu::find(index).map_err(unusable)?, config, dtype, slots) {
-                Ok((backend, _)) => Ok(AnyBackend::Cuda(backend)),
-                Err(error) if is_out_of_memory(&error) => Err(out_of_memory()),
-                Err(error) => Err(unusable(error)),
-            },
+            Self::Cuda(index) => CudaBackend::open(Gpu::find(index).map_err(unusable)?, config, dtype, slots)
+                .map(|(backend, _)| AnyBackend::Cuda(backend))
+                .map_err(not_opened),
             _ => CandleBackend::new(config, self.candle()?, dtype, slots).map(AnyBackend::Candle).or_failure(NO_ROOM),
         }
     }
@@ -139,7 +137,7 @@ impl Device {
         let Self::Cuda(index) = self else { return self.open(config, dtype, 1) };
         CudaBackend::unchecked(Gpu::find(index).map_err(unusable)?, config, dtype)
             .map(AnyBackend::Cuda)
-            .map_err(|error| if is_out_of_memory(&error) { out_of_memory() } else { unusable(error) })
+            .map_err(not_opened)
     }
 
     /// The memory available to a model once this process has unloaded its other models.
@@ -170,6 +168,10 @@ impl Device {
             _ => Ok(candle_core::Device::Cpu),
         }
     }
+}
+
+fn not_opened(error: candle_core::Error) -> Error {
+    if is_out_of_memory(&error) { out_of_memory() } else { unusable(error) }
 }
 
 fn unusable(reason: impl std::fmt::Display) -> Error {

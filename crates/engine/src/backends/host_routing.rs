@@ -26,11 +26,7 @@ pub fn expert_layers<B: WeightStore>(
     backend: &B,
     sources: Vec<AffineSource<impl MatrixSource>>,
 ) -> Result<Vec<Affine<B>>> {
-    let load = |AffineSource { weight, bias }| {
-        let bias = bias.map(|values| backend.vector(values)).transpose()?;
-        Ok(Affine { weight: backend.matrix(&weight, MatrixRole::Hidden)?, bias })
-    };
-    sources.into_iter().map(load).collect()
+    sources.into_iter().map(|source| Affine::load(backend, source, MatrixRole::Hidden)).collect()
 }
 
 /// Like `apply_groups`, with any operation that keeps the number of rows.

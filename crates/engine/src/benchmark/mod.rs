@@ -91,8 +91,7 @@ impl BenchmarkPlan<'_> {
         drop(bench);
 
         for (name, config) in self.checked.iter().filter(|(_, config)| config.has_experts()) {
-            let one_layer =
-                Config { layers: config.layers[..1].into(), vocabulary: self.expert_tokens.1, ..config.clone() };
+            let one_layer = Config { layers: config.layers[..1].into(), ..config.clone() };
             let speeds = open(&one_layer, 1)?.report_experts(self.expert_tokens, ceiling).map_err(failed_on_device)?;
             emit_passed("experts", format!("{name}'s shape: {speeds}"))?;
         }

@@ -55,9 +55,8 @@ impl<B: WeightStore, W: WeightSource> Loader<B, W> {
         has_bias: bool,
         role: MatrixRole,
     ) -> Result<Affine<B>> {
-        let AffineSource { weight, bias } = self.stacked(layer, parts, inputs, has_bias)?;
-        let bias = bias.map(|values| self.backend.vector(values)).transpose().map_err(failed_in(LOADING))?;
-        Ok(Affine { weight: self.matrix(&weight, role)?, bias })
+        let source = self.stacked(layer, parts, inputs, has_bias)?;
+        Affine::load(&self.backend, source, role).map_err(failed_in(LOADING))
     }
 
     /// Loads one projection of all of a layer's experts. It stacks the modules in `names`, which have `outputs` each.

@@ -11,7 +11,6 @@ mod hooks;
 mod linear;
 mod loader;
 mod mlp;
-
 mod shapes;
 
 pub use decoder_layer::{DecoderLayer, LayerTape, normed};

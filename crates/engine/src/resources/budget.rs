@@ -10,6 +10,7 @@ use crate::{
     model::ModelMetadata,
     scheduler::Limits,
 };
+use cpu_kernels::Format;
 use domain::{Error, Result, experiment::cost::Memory, humanize::format_bytes};
 
 /// Memory for the program itself, the tokenizer and the store.
@@ -30,7 +31,7 @@ pub const CUDA_POSITIONS: usize = 256;
 const CUDA_SCRATCH_BYTES: f64 = 800e6;
 
 /// The size of one weight in MXFP4, with its share of a scale.
-pub const MXFP4_BYTES: f64 = 17.0 / 32.0;
+pub const MXFP4_BYTES: f64 = Format::Mxfp4.block_bytes() as f64 / Format::Mxfp4.block_weights() as f64;
 
 /// When memory is short, the limit on the tokens of a forward pass is halved, but only while it exceeds this number.
 const MIN_TOKENS_PER_PASS: usize = 32;

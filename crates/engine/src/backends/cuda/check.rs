@@ -47,10 +47,10 @@ impl KernelCheck {
 type Outcome = (Vec<FastKernel>, Vec<KernelCheck>);
 
 /// Returns the fast kernels that failed, and the result of every comparison. The outcome is cached, so a process checks
-/// each model shape only once on each GPU.
+/// each model shape only once on each GPU, whatever its number of layers.
 pub(super) fn kernels(backend: &CudaBackend) -> Result<Outcome> {
     static CACHE: Mutex<BTreeMap<String, Outcome>> = Mutex::new(BTreeMap::new());
-    let key = format!("{:?}", (&backend.stream.gpu, backend.variant.dtype, &backend.config));
+    let key = format!("{:?}", (&backend.stream.gpu, backend.variant.dtype, shortened(&backend.config, usize::MAX)));
     let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     if !cache.contains_key(&key) {
         let outcome = compare_all(backend)?;

@@ -116,9 +116,9 @@ impl CudaBackend {
 
     /// Whether this model can use the fast kernel, and it has not been replaced. The tensor cores take no f32.
     fn can_use(&self, kernel: FastKernel) -> bool {
-        let (Heads { query, key_value, .. }, tiles) = (self.config.heads, self.variant.tile_sizes());
+        let Heads { query, key_value, .. } = self.config.heads;
         let suits_model = match kernel {
-            FastKernel::Attend => tiles.is_some_and(|tiles| query / key_value <= tiles.large_rows),
+            FastKernel::Attend => self.variant.tile_sizes().is_some_and(|tiles| query / key_value <= tiles.large_rows),
             FastKernel::MultiplyExperts => self.dtype() != DType::F32,
             _ => true,
         };

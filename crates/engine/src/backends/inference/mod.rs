@@ -172,6 +172,13 @@ pub struct Affine<B: WeightStore> {
     pub bias: Option<B::Vector>,
 }
 
+impl<B: WeightStore> Affine<B> {
+    pub fn load(backend: &B, source: AffineSource<impl MatrixSource>, role: MatrixRole) -> Result<Self> {
+        let bias = source.bias.map(|values| backend.vector(values)).transpose()?;
+        Ok(Self { weight: backend.matrix(&source.weight, role)?, bias })
+    }
+}
+
 impl<B: Backend> Affine<B> {
     pub fn apply(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
         self.apply_with(backend, x, &self.weight)

@@ -32,10 +32,8 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         let router_scale = 1.0 / hidden.isqrt().next_power_of_two() as f64;
         let router = (self.in_quarters(config.count, hidden)? * router_scale)?.to_dtype(self.dtype)?;
         let bias = self.in_quarters(1, config.count)?.flatten_all()?.to_vec1()?;
-        let router = Affine {
-            weight: self.backend.matrix(&router, MatrixRole::Logits)?,
-            bias: config.has_bias.then(|| self.backend.vector(bias)).transpose()?,
-        };
+        let router = AffineSource { weight: router, bias: config.has_bias.then_some(bias) };
+        let router = Affine::load(&*self.backend, router, MatrixRole::Logits)?;
         let size = self.gate_input_size() / 1.5;
         let gate_up = self.expert_matrices(config, (2 * config.intermediate, hidden), size, is_mxfp4)?;
         let down = self.expert_matrices(config, (hidden, config.intermediate), 1.0 / size, is_mxfp4)?;
