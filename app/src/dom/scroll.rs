@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 
 #[derive(Default)]
 struct Places {
-    /// The address of the page that is drawn, without its fragment.
+    /// The address of the page that is drawn, without its fragment. It is empty while another is being drawn.
     shown: String,
     /// How far down each visited page was scrolled.
     offsets: BTreeMap<String, f64>,
@@ -37,8 +37,24 @@ pub fn listen() {
         window_event_listener(ev::popstate, |_| PLACES.with_borrow_mut(|places| places.has_returned = true));
 }
 
-/// Call this once a page is drawn. If it is a new page, scrolls to where the reader left it, or to its fragment.
-pub fn page_shown() {
+/// Call this when a page's data arrives, and call the result once that page is drawn. The reader may press Back in
+/// between, so the result does nothing if the address has changed.
+pub fn page_loaded() -> impl FnOnce() {
+    let address = page_address();
+    PLACES.with_borrow_mut(|places| {
+        if places.shown != address {
+            places.shown.clear();
+        }
+    });
+    move || {
+        if address == page_address() {
+            page_shown();
+        }
+    }
+}
+
+/// If the page that is drawn is a new one, scrolls to where the reader left it, or to its fragment.
+fn page_shown() {
     PLACES.with_borrow_mut(|places| {
         let (address, has_returned) = (page_address(), std::mem::take(&mut places.has_returned));
         if places.shown == address {

@@ -89,10 +89,13 @@ impl Loader {
         Effect::watch(move || state.refresh.track(), move |(), _, _| refresh(), false);
         Effect::new(move || {
             is_showing.set_value(data.read().as_ref().is_some_and(|data| data.page.is_ok()));
+            let restore_place = (!state.is_offline).then(scroll::page_loaded);
             // The page is drawn by the time that this timer fires.
             let after_drawing = move || {
                 busy::page_shown();
-                (!state.is_offline).then(scroll::page_shown);
+                if let Some(restore) = restore_place {
+                    restore();
+                }
             };
             set_timeout(after_drawing, Duration::ZERO);
         });
