@@ -177,7 +177,8 @@ fn read_reply(values: &mut BTreeMap<String, Value>, metadata: &mut Map<String, V
     Ok(())
 }
 
-/// A free gold answer of several lines is a worked solution, which no reply could match. Its final answer stands for it.
+/// A free gold answer of several lines is a worked solution, which no reply could match. Its final answer stands for
+/// it.
 fn read_worked_gold(values: &mut BTreeMap<String, Value>, metadata: &mut Map<String, Value>) {
     let is_free = values.get("options").and_then(Value::as_array).is_none_or(Vec::is_empty);
     let worked = values
@@ -193,6 +194,11 @@ fn read_worked_gold(values: &mut BTreeMap<String, Value>, metadata: &mut Map<Str
 /// Finds the options, without their letters, and rewrites the fields that name one in a form that cannot be misread.
 fn read_options(values: &mut BTreeMap<String, Value>) -> Result<(), String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_string());
+    if let Some(value) = values.get("options").filter(|value| !value.is_array() && !is_blank(value)) {
+        return Err(format!(
+            "its `options` are {value}, which is not a list; map `options` to a field that lists them"
+        ));
+    }
     let mut listed: Vec<String> =
         values.get("options").and_then(Value::as_array).into_iter().flatten().map(text).collect();
     let unlettered = listed.iter().enumerate().map(|(index, option)| {
