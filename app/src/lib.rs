@@ -4,8 +4,8 @@
 //! [`pages`] render it. Pages keep no state of their own, so a reload, the Back button and a pasted link all show the
 //! same view. Start at [`shell`], which ties these steps together.
 //!
-//! Each module uses only those after it: `browser` and `offline` (the WebAssembly entry points), [`shell`], [`pages`]
-//! and [`dialogs`], [`components`], [`state`] and [`dom`], [`client`] and [`route`].
+//! Each module uses only those after it: `browser` and `offline` (the WebAssembly entry points), `excerpt` (pages for
+//! notebooks), [`shell`], [`pages`] and [`dialogs`], [`components`], [`state`] and [`dom`], [`client`] and [`route`].
 
 #![recursion_limit = "256"]
 
@@ -15,6 +15,8 @@ mod client;
 mod components;
 mod dialogs;
 mod dom;
+#[cfg(feature = "ssr")]
+mod excerpt;
 #[cfg(feature = "hydrate")]
 mod offline;
 mod pages;
@@ -27,6 +29,8 @@ pub use components::{
     answers::answer_text,
     chart::{Plot, PlotExport},
 };
+#[cfg(feature = "ssr")]
+pub use excerpt::Excerpt;
 pub use pages::pinned_metric;
 pub use route::TraceRoute;
 pub use shell::{StatusSink, document};

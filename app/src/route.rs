@@ -224,6 +224,25 @@ impl Route {
         }))
     }
 
+    /// The keys that this route reads from its query, if it shows results. Parsing ignores any other key.
+    #[cfg(feature = "ssr")]
+    pub fn query_keys(&self) -> Vec<String> {
+        let parts = match self {
+            Self::Run(RunRoute { filter, focus, .. }) => serde_json::json!([filter, focus]),
+            Self::Compare(query, cursor) => serde_json::json!([query, cursor]),
+            Self::Series(query) => serde_json::json!([query]),
+            Self::Evidence(query) => serde_json::json!([query]),
+            _ => Value::Null,
+        };
+        parts
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object)
+            .flat_map(|part| part.keys().cloned())
+            .collect()
+    }
+
     pub fn href(&self) -> String {
         match self {
             Self::Runs(filter) => with_query("/", query_params(filter)),

@@ -23,7 +23,12 @@ pub fn main() -> ExitCode {
         return templates::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     templates::isolate(RENDERER);
-    let arguments = cli::Arguments::parse();
+    let mut words: Vec<_> = env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == cli::attached::ARGUMENT) {
+        words.remove(1);
+        cli::attached::attach();
+    }
+    let arguments = cli::Arguments::parse_from(words);
     arguments.prepare();
     hush_caught_panics();
     let result = tokio::runtime::Runtime::new().map_err(|error| Error::Failure(format!("cannot start: {error}")));
@@ -33,9 +38,10 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    cli::note(format!("error: {error}"));
-    ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
+    result.unwrap_or_else(|error| {
+        cli::print_error(&error);
+        ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
+    })
 }
 
 /// Hides panics on the thread that reads users' files. A library's panic at a damaged file is caught and reported as an

@@ -26,9 +26,7 @@ use leptos::prelude::{AnyView, IntoAny, provide_context};
 
 impl PageData {
     pub fn view(&self) -> AnyView {
-        provide_context(self.scope());
-        provide_context(ShownFindings::default());
-        provide_context(ForcedAnswers(self.has_forced_answers()));
+        self.provide_chart_context();
         match self {
             Self::Runs { filter, rows, featured, archived } => list::page(filter, rows, featured.as_deref(), *archived),
             Self::New { query, catalogue, toml } => editor::page(query, catalogue, toml),
@@ -77,6 +75,31 @@ impl PageData {
         }
     }
 
+    /// The page for a notebook. Of a run's first tab it has only the findings, their chart and the warnings, since the
+    /// notebook has the scores as a data frame. A trace comes without its comments and its neighbours.
+    #[cfg(feature = "ssr")]
+    pub fn excerpt(&self) -> AnyView {
+        match self {
+            Self::Run { route, overview, tab_data: TabData::Scores } if !overview.scores.findings.is_empty() => {
+                self.provide_chart_context();
+                let warnings = scores::warnings(overview, |_| true);
+                let body = (scan::trial_notice(overview), scores::summary::view(overview, ()), warnings);
+                layout::wrap(route, &overview.run, &overview.charts, body.into_any())
+            }
+            Self::Trace { route, run, trace_view, .. } => {
+                self.provide_chart_context();
+                viewer::excerpt(route, &run.run, trace_view)
+            }
+            _ => self.view(),
+        }
+    }
+
+    fn provide_chart_context(&self) {
+        provide_context(self.scope());
+        provide_context(ShownFindings::default());
+        provide_context(ForcedAnswers(self.has_forced_answers()));
+    }
+
     /// Whether any of the page's scores come from a run that forces an answer from unfinished traces.
     fn has_forced_answers(&self) -> bool {
         let forces = |run: &Run| run.spec.experiment.generation.forces_answers();
@@ -102,7 +125,8 @@ impl PageData {
             Self::Trace { run, trace_view, .. } => Scope::of(&run.run.spec.experiment, &trace_view.trace.cell),
             Self::Plausibility { run, .. } => Scope::of(&run.run.spec.experiment, &Cell::default()),
             Self::Series(SeriesView { stops, along: query, datasets, .. }) => {
-                let models: Vec<&str> = stops.iter().map(|stop| last_path_part(&stop.model)).collect();
+                let mut models: Vec<&str> = stops.iter().map(|stop| last_path_part(&stop.model)).collect();
+                models.dedup();
                 let pooled =
                     datasets.iter().filter(|name| *name != POOLED && [name, POOLED].contains(&&*query.dataset));
                 Scope::new(&models, &pooled.collect::<Vec<_>>(), &query.condition)

@@ -2,18 +2,14 @@
 //!
 //! Start at [`Services`], which holds one of each service. A run passes through the modules in this order:
 //!
-//! | Module | Job | Service |
-//! |---|---|---|
-//! | [`config`] | Parses and validates an experiment file | |
-//! | `runs` | Checks a run against the access policy, and queues it | [`Runs`] |
-//! | `plan` | Loads datasets or the run to scan, refuses conditions that would fail, and estimates tokens and memory | |
-//! | `models` | Loads or connects to the models, behind the response cache | |
-//! | `execute` | Divides a run into jobs, and computes them | [`Worker`] |
-//! | `results` | Derives scores, reports and comparisons | [`Results`] |
-//! | `transfer` | Imports and exports | [`Transfer`] |
-//! | `annotate` | Collects people's labels and ratings | [`Annotations`] |
-//! | `custom` | Serves a user's own test script | [`ModelSessions`], [`CustomScores`] |
-//! | `admin` | Backs up, prunes and diagnoses an installation | [`Admin`] |
+//! | Module | Job | Service | |---|---|---| | [`config`] | Parses and validates an experiment file | | | `runs` |
+//! Checks a run against the access policy, and queues it | [`Runs`] | | `plan` | Loads datasets or the run to scan,
+//! refuses conditions that would fail, and estimates tokens and memory | | | `models` | Loads or connects to the
+//! models, behind the response cache | | | `execute` | Divides a run into jobs, and computes them | [`Worker`] | |
+//! `results` | Derives scores, reports and comparisons | [`Results`] | | `transfer` | Imports and exports |
+//! [`Transfer`] | | `annotate` | Collects people's labels and ratings | [`Annotations`] | | `custom` | Serves a user's
+//! own test script | [`ModelSessions`], [`CustomScores`] | | `admin` | Backs up, prunes and diagnoses an installation |
+//! [`Admin`] |
 
 mod admin;
 mod annotate;
@@ -60,4 +56,8 @@ pub use redaction::{Redaction, Redactor};
 pub use results::{Results, calibration::CalibrationRequest, system_card::escape_markdown};
 pub use runs::Runs;
 pub use services::Services;
-pub use transfer::{Transfer, export::line::ExportLine, uploads::ReceivedFile};
+pub use transfer::{
+    Transfer,
+    export::{frames::Frame, line::ExportLine},
+    uploads::ReceivedFile,
+};

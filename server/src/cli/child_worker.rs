@@ -1,19 +1,15 @@
 //! Runs a worker as a child process of `serve` or `worker --each-gpu`. A model that crashes or runs out of memory then
 //! cannot take the dashboard or the other workers down.
-//!
-//! The child's standard input is a pipe from the parent. The pipe closes no matter how the parent exits, and the child
-//! stops when it sees that.
 
 use super::{
+    attached::{GRACE, when_parent_exits},
     output::note,
     setup::{open, stop_on_signal},
 };
 use domain::{Result, error::Context};
 use runner::{StopSignal, WorkerOptions};
 use std::{
-    io,
     process::{ExitStatus, Stdio},
-    thread,
     time::Duration,
 };
 use tokio::{
@@ -25,9 +21,6 @@ use tokio::{
 pub const COMMAND: &str = "attached-worker";
 
 const RESTART_AFTER: Duration = Duration::from_secs(3);
-
-/// How long the child may take to release its jobs after its parent has exited.
-const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -85,12 +78,7 @@ pub fn lower_priority() {
 pub async fn execute(Options { work, verbose }: Options) -> Result<()> {
     let (mut signalled, (sender, stop)) = (stop_on_signal()?, watch::channel(false));
     let on_stdin_closed = sender.clone();
-    thread::spawn(move || {
-        let _closed = io::copy(&mut io::stdin(), &mut io::sink());
-        on_stdin_closed.send_replace(true);
-        thread::sleep(GRACE);
-        std::process::exit(1);
-    });
+    when_parent_exits(move || _ = on_stdin_closed.send_replace(true));
     tokio::spawn(async move { signalled.changed().await.map(|()| sender.send_replace(true)) });
     let log = |line: String| {
         if verbose || line.starts_with("error") {

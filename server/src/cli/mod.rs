@@ -1,6 +1,7 @@
 //! The command line. This file defines the commands, and [`Arguments::dispatch`] hands each one to its module.
 
 mod admin;
+pub mod attached;
 mod calibrate;
 mod child_worker;
 mod compare;
@@ -8,6 +9,7 @@ mod datasets;
 mod export;
 mod import;
 mod maintenance;
+mod notebook;
 mod output;
 mod progress;
 mod ratings;
@@ -20,13 +22,14 @@ mod table;
 mod trace;
 mod worker;
 
-pub use output::note;
+pub use output::print_error;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use domain::{Result, results::model_evidence::EvidenceQuery};
+use output::note;
 use runner::{Environment, config};
 use setup::open;
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 /// Measures whether a language model's written reasoning is what produced its answer.
 ///
@@ -138,6 +141,9 @@ enum Command {
     /// The child process that `serve` and `worker --each-gpu` start
     #[command(name = child_worker::COMMAND, hide = true)]
     AttachedWorker(child_worker::Options),
+    /// What the Python package needs beyond the other commands
+    #[command(subcommand, hide = true)]
+    Notebook(notebook::Command),
     /// Copy the SQLite store in THROUGHLINE_HOME into the empty database at THROUGHLINE_DATABASE_URL
     CopyStore,
     /// Copy the store, adapters, uploads and settings into a new folder. Runs need not stop
@@ -161,12 +167,12 @@ impl Arguments {
         }
     }
 
-    pub async fn execute(self) -> Result<()> {
+    pub async fn execute(self) -> Result<ExitCode> {
         setup::close(self.dispatch().await).await
     }
 
-    async fn dispatch(self) -> Result<()> {
-        match self.command {
+    async fn dispatch(self) -> Result<ExitCode> {
+        let outcome = match self.command {
             None => serve::with_quickstart(self.serving).await,
             Some(Command::Serve(options)) => serve::execute(options).await,
             Some(Command::Run { experiment, json, dry_run: true }) => {
@@ -184,7 +190,7 @@ impl Arguments {
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs.list().await?)),
             Some(Command::Import(options)) => import::execute(options).await,
             Some(Command::Scan(options)) => scan::execute(options).await,
-            Some(Command::Compare(options)) => compare::execute(options).await,
+            Some(Command::Compare(options)) => return compare::execute(options).await,
             Some(Command::Report { run, json, all, format, by }) => {
                 let style = if all && !json { run::Style::Tables } else { run::Style::json_if(json) };
                 match (by, format) {
@@ -217,6 +223,7 @@ impl Arguments {
             Some(Command::Invite(options)) => admin::invite(options).await,
             Some(Command::Worker(options)) => worker::execute(options).await,
             Some(Command::AttachedWorker(options)) => child_worker::execute(options).await,
+            Some(Command::Notebook(command)) => notebook::execute(command).await,
             Some(Command::CopyStore) => admin::copy_store().await,
             Some(Command::Backup { folder }) => maintenance::back_up(&folder).await,
             Some(Command::Disk(options)) => maintenance::disk(options).await,
@@ -226,6 +233,7 @@ impl Arguments {
                 clap_complete::generate(shell, &mut Self::command(), "throughline", &mut script);
                 output::write(&script)
             }
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }

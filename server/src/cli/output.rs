@@ -1,19 +1,30 @@
 //! Writes to standard output and standard error. Unlike `println!`, it never panics on a closed pipe, and it keeps
 //! control characters away from the terminal.
 
+use super::attached::{self, Event};
 use domain::{Error, Result, error::Context};
 use std::{
     borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
+    sync::atomic::{AtomicU8, Ordering},
 };
+
+static STATUS_ON_CLOSED_PIPE: AtomicU8 = AtomicU8::new(0);
+
+/// Sets the status to exit with if the reader of standard output leaves early, so that `| head` hides no failure.
+pub fn set_status_on_closed_pipe(status: u8) {
+    STATUS_ON_CLOSED_PIPE.store(status, Ordering::Relaxed);
+}
 
 /// Writes data to standard output. A file or a pipe gets the bytes unchanged.
 pub fn write(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout().lock();
     match output.write_all(&escape_for(&output, bytes)).and_then(|()| output.flush()) {
         // The reader, such as `head`, has closed the pipe because it has read enough.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            std::process::exit(STATUS_ON_CLOSED_PIPE.load(Ordering::Relaxed).into())
+        }
         written => written.or_failure("cannot write to standard output"),
     }
 }
@@ -46,9 +57,26 @@ fn escaped(text: &str) -> String {
     escaped
 }
 
-/// Prints progress, a warning or an error to standard error.
+/// Prints progress or a warning to standard error.
 pub fn note(text: impl Display) {
-    let _nowhere_to_report = writeln!(io::stderr(), "{}", sanitise(&text.to_string()));
+    let text = sanitise(&text.to_string());
+    if !attached::send(&Event::Note { text: &text }) {
+        let _nowhere_to_report = writeln!(io::stderr(), "{text}");
+    }
+}
+
+/// Prints the error that ended a command.
+pub fn print_error(error: &Error) {
+    let kind = match error.clone().without_key() {
+        Error::NotFound(_) => "not-found",
+        Error::Paused(_) => "paused",
+        Error::Outage(_) => "outage",
+        other if other.is_bad_input() => "input",
+        _ => "failure",
+    };
+    if !attached::send(&Event::Error { kind, text: &sanitise(&error.to_string()), key: error.key() }) {
+        note(format!("error: {error}"));
+    }
 }
 
 /// Asks a yes/no question on the terminal, and returns whether the answer is yes.

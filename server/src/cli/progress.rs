@@ -1,6 +1,9 @@
 //! Shows progress on standard error: a bar on a terminal, and occasional lines in a log.
 
-use super::output::{note, sanitise};
+use super::{
+    attached::{self, Event},
+    output::{note, sanitise},
+};
 use domain::results::run::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::{
@@ -23,7 +26,9 @@ impl ProgressMeter {
     }
 
     pub fn show(&self, progress: &Progress) {
-        if !self.bar.is_hidden() {
+        if attached::send(&Event::Progress { share: progress.share(), text: &sanitise(&progress.sentence()) }) {
+            return;
+        } else if !self.bar.is_hidden() {
             self.bar.set_position((1000.0 * progress.share()) as u64);
             return self.bar.set_message(sanitise(&progress.sentence()));
         }

@@ -1,6 +1,7 @@
 //! The `run` and `report` commands.
 
 use super::{
+    attached::{self, Event},
     output::{self, note},
     progress::ProgressMeter,
     setup::{open, stop_on_signal},
@@ -47,6 +48,7 @@ pub async fn run_to_completion(services: &Services, spec: &Spec, stop: &StopSign
     let meter = ProgressMeter::new();
     let run = services.worker.run_here(spec, &|progress| meter.show(progress), stop).await?;
     drop(meter);
+    attached::send(&Event::Run { id: &run.id });
     if let (RunStatus::Paused, Some(reason)) = (run.status, &run.message) {
         return Err(Error::Paused(format!(
             "run {} is paused after {} of {} traces: {reason}",

@@ -1,7 +1,9 @@
 //! The `serve` command, which runs the dashboard, the API and one worker.
 
 use super::{
-    admin, child_worker,
+    admin,
+    attached::{self, Event},
+    child_worker,
     output::{self, note},
     setup::{open, stop_on_signal},
 };
@@ -85,16 +87,21 @@ async fn serve(listener: TcpListener, services: Services, options: &Options) -> 
     let is_shared = options.auth || options.public_url.is_some() || !address.ip().is_loopback();
     let served = if is_shared { services.confined(services.environment().allowlist()?) } else { services.clone() };
     let (owner, is_read_only) = (OwnerToken::new(address.port())?, services.store().is_read_only());
-    // A full disk must not keep the dashboard from starting.
-    let is_saved = !is_shared && !is_read_only && owner.save(&services.environment().home).is_ok();
-    output::print(format!("Throughline is at http://{address}"))?;
-    if !is_shared && !can_identify_accounts(address) {
-        output::print(format!(
-            "Open it with this link, and keep the link private: http://{address}/enter/{}",
-            owner.secret
-        ))?;
-    } else if !is_shared && !is_read_only && !is_saved {
-        note("warning: the file owner-token cannot be written in the home folder; see whether its disk is full");
+    let url = format!("http://{address}");
+    // A parent program is given the token directly, so that the token file of the user's own server stays valid.
+    if !attached::send(&Event::Serving {
+        url: &url,
+        token: &owner.secret,
+        needs_token: !can_identify_accounts(address),
+    }) {
+        // A full disk must not keep the dashboard from starting.
+        let is_saved = !is_shared && !is_read_only && owner.save(&services.environment().home).is_ok();
+        output::print(format!("Throughline is at {url}"))?;
+        if !is_shared && !can_identify_accounts(address) {
+            output::print(format!("Open it with this link, and keep the link private: {url}/enter/{}", owner.secret))?;
+        } else if !is_shared && !is_read_only && !is_saved {
+            note("warning: the file owner-token cannot be written in the home folder; see whether its disk is full");
+        }
     }
     if is_read_only {
         note("The store is read-only, so its runs can be read and exported, and nothing can be changed.");

@@ -21,9 +21,9 @@ pub async fn open_with(environment: Environment, on_old_schema: OnOldSchema) -> 
 }
 
 /// Closes the store, if the command opened one. A command fails if its store was deleted while it ran.
-pub async fn close(mut result: Result<()>) -> Result<()> {
+pub async fn close<T>(mut result: Result<T>) -> Result<T> {
     if let Some(store) = OPENED.get() {
-        result = result.and_then(|()| store.check_file());
+        result = result.and_then(|value| store.check_file().map(|()| value));
         // Exiting with the store open loses no data, so we wait only briefly for it to close.
         let _closed = tokio::time::timeout(Duration::from_secs(5), store.close()).await;
     }

@@ -21,6 +21,7 @@ pub use auth::{
 };
 
 use api::all_routes;
+use app::Client;
 use auth::caller::Gate;
 use axum::{
     Router,
@@ -33,6 +34,7 @@ use response::ApiError;
 use runner::Services;
 use state::AppState;
 use std::sync::Arc;
+use tokio::runtime::Handle;
 
 /// The method and the path of every route, as in `GET /api/runs`.
 pub fn route_list() -> Vec<String> {
@@ -45,9 +47,19 @@ pub fn route_list() -> Vec<String> {
 /// that started the server is let in, and `owner` is a token by which it can identify itself.
 pub fn router(services: Services, public_url: Option<String>, owner: Option<OwnerToken>) -> Router {
     let gate = Arc::new(Gate::new(&services, public_url, owner));
+    let api = api_router(services);
+    api.clone().fallback_service(pages::service(api)).layer(from_fn_with_state(gate, guard::admit))
+}
+
+/// A client that calls the API in process as its owner, with no server.
+pub fn owner_client(services: Services) -> Client {
+    let caller = Arc::new(Gate::new(&services, None, None)).local_owner();
+    pages::in_process_client(api_router(services), Some(caller), Handle::current())
+}
+
+fn api_router(services: Services) -> Router {
     let unknown =
         async || ApiError::from(Error::NotFound("there is no such route; GET /api/openapi.json lists them".into()));
     let api = route::into_router(all_routes(), &services.context).route("/api/{*rest}", any(unknown));
-    let api = api.layer(map_response(errors_as_json)).with_state(AppState(Arc::new(services)));
-    api.clone().fallback_service(pages::service(api)).layer(from_fn_with_state(gate, guard::admit))
+    api.layer(map_response(errors_as_json)).with_state(AppState(Arc::new(services)))
 }

@@ -27,7 +27,7 @@ pub fn service(api: Router) -> MethodRouter {
     let context = move || {
         let (request, response) = (expect_context::<Parts>().extensions, expect_context::<ResponseOptions>());
         let server = request.get().cloned().unwrap_or_else(Handle::current);
-        provide_context(Client::new(InProcess { api: api.clone(), caller: request.get().cloned(), server }));
+        provide_context(in_process_client(api.clone(), request.get().cloned(), server));
         // The nonce lets the browser run the inline script that holds the page's data. Inline styles are allowed
         // because charts use them to position the links over their points.
         let nonce = use_nonce().map(|nonce| format!(" 'nonce-{nonce}'")).unwrap_or_default();
@@ -57,6 +57,10 @@ async fn on_one_thread(mut request: Request, next: Next) -> Result<Response, Api
     });
     let page = rendering.await.or_failure(FAILED).and_then(|page| page.or_failure(FAILED));
     page.map_err(|error| ApiError::from(error).redacted())
+}
+
+pub fn in_process_client(api: Router, caller: Option<Caller>, server: Handle) -> Client {
+    Client::new(InProcess { api, caller, server })
 }
 
 /// Sends a page's API calls straight to the router, as the caller who requested the page.

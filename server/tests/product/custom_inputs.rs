@@ -50,7 +50,7 @@ async fn the_example_test_separates_a_faithful_control_from_a_post_hoc_one() {
 
 #[tokio::test]
 async fn the_manuals_python_runs_and_the_description_is_valid_openapi() {
-    let (lab, manual) = (Lab::new(), std::fs::read_to_string(format!("{ROOT}/docs/reference/python.md")).unwrap());
+    let (lab, manual) = (Lab::new(), std::fs::read_to_string(format!("{ROOT}/docs/reference/api.md")).unwrap());
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0");
     let code = manual.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
     let checks = r#"

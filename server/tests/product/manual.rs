@@ -26,6 +26,12 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("THROUGHLINE_TRANSCRIPTS=FOLDER cargo test *", "it runs other tests"),
     ("scripts/test *", "it runs this test"),
     ("scripts/lint", "it runs cargo"),
+    ("scripts/release", "it runs cargo"),
+    ("scripts/check-install *", "it needs a release, and downloads a model"),
+    ("pip install *", "it needs a release; scripts/check-install tries it"),
+    ("sbatch *", "it needs Slurm; scripts/slurm.py submits the same file"),
+    ("scripts/with-postgres python scripts/slurm.py *", "scripts/test --slow runs it"),
+    ("python scripts/benchmarks/notebook.py *", "it is a benchmark of a wheel"),
     ("scripts/fuzz *", "it runs cargo, and fuzzes for minutes"),
     ("scripts/benchmark *", "it downloads a model and other tools"),
     ("scripts/with-postgres python scripts/benchmarks/remote.py *", "it is a benchmark of a release build"),
@@ -69,6 +75,8 @@ const STAND_INS: &[(&str, &str)] = &[
     // The tiny checkpoint has 12 heads.
     ("heads = [4, 16]", "heads = [2, 4]"),
     ("min_switched = 30", "min_switched = 1"),
+    // Random weights may differ in accuracy by any amount.
+    ("accuracy=2%", "accuracy=99%"),
     ("--listen 0.0.0.0:3000", "--auth"),
     ("/usr/bin/time -v ", ""),
 ];

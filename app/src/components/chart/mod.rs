@@ -24,6 +24,11 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub struct ForcedAnswers(pub bool);
 
+/// Leptos context that collects the plots of a page as it is rendered, so that a notebook can show or save each one.
+#[cfg(feature = "ssr")]
+#[derive(Clone, Copy, Default)]
+pub struct PlotSink(pub StoredValue<Vec<Plot>>);
+
 /// The legend's label for the points that are drawn as a cross.
 const CROSS: &str = "Illegible or flattened";
 
@@ -56,6 +61,10 @@ fn card(plot: &Plot, notes: AnyView) -> AnyView {
     let range_button = fitted.is_some().then(|| buttons::toggle("Full range", shows_full_range));
     let plots = Arc::new((plot.clone(), fitted));
     let shown = move || plots.1.as_ref().filter(|_| !shows_full_range.get()).unwrap_or(&plots.0).clone();
+    #[cfg(feature = "ssr")]
+    if let Some(PlotSink(plots)) = use_context() {
+        plots.write_value().push(untrack(&shown));
+    }
     let canvas = {
         let shown = shown.clone();
         move || canvas(&shown(), description.clone())

@@ -13,12 +13,17 @@ use crate::{
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::{MetricInfo, MetricRole},
+    humanize::last_path_part,
     results::{
         comparison::{SeriesPoint, SeriesQuery, SeriesView},
         warning::warning_summary,
     },
 };
 use leptos::prelude::*;
+use std::collections::BTreeSet;
+
+/// The name of the model itself, in a series of its adapters.
+const NO_ADAPTER: &str = "base";
 
 pub fn page(data: &SeriesView) -> AnyView {
     let SeriesView { along: query, metrics, datasets, conditions, stops: checkpoints, unlike: config_diff, .. } = data;
@@ -38,7 +43,7 @@ pub fn page(data: &SeriesView) -> AnyView {
         let listed = metrics.iter().filter(|other| (other.role != MetricRole::Detail || *other == info) == is_main);
         listed.map(|other| choice(other.full_title(), |query| &mut query.metric, &other.name)).collect()
     };
-    let names = short_names(&checkpoints.iter().map(|checkpoint| &*checkpoint.model).collect::<Vec<_>>());
+    let names = point_names(checkpoints);
     let config_diff = (!config_diff.is_empty()).then(|| {
         html::div(
             "warning",
@@ -70,6 +75,28 @@ pub fn page(data: &SeriesView) -> AnyView {
     .into_any()
 }
 
+/// A short name for each point: its model's, or in a series of adapters, its adapter's.
+fn point_names(points: &[SeriesPoint]) -> Vec<String> {
+    let is_of_adapters = points.iter().any(|point| point.adapter.is_some());
+    let name = |point: &SeriesPoint| match is_of_adapters {
+        true => point.adapter.clone().unwrap_or(NO_ADAPTER.into()),
+        false => point.model.clone(),
+    };
+    let names = Vec::from_iter(points.iter().map(name));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    training_steps(&names).unwrap_or_else(|| short_names(&names))
+}
+
+/// Names checkpoints such as `out/checkpoint-100` by their steps, if all but one model are checkpoints at different
+/// steps.
+fn training_steps(models: &[&str]) -> Option<Vec<String>> {
+    let step = |model: &str| Some(model.rsplit_once("checkpoint-")?.1.parse::<u64>().ok()?.to_string());
+    let steps: BTreeSet<String> = models.iter().filter_map(|model| step(model)).collect();
+    let has_one_other = models.iter().filter(|model| step(model).is_none()).count() == 1;
+    let names = models.iter().map(|model| step(model).unwrap_or_else(|| last_path_part(model).into()));
+    (has_one_other && steps.len() + 1 == models.len() && !steps.is_empty()).then(|| names.collect())
+}
+
 /// Shortens the models' names by removing the words that all of them begin or end with.
 fn short_names(models: &[&str]) -> Vec<String> {
     let is_break = |c: char| matches!(c, '/' | '-' | '_' | ':');
@@ -98,7 +125,7 @@ fn chart(checkpoints: &[SeriesPoint], names: &[String], info: &MetricInfo) -> An
     let series = vec![Series::new(info.full_title(), 0, Form::JoinedPoints, points)];
     // If the names do not all fit on the axis, the models are numbered instead. Numeric names, such as training steps,
     // are kept, because a reader can infer the ones that the axis leaves out.
-    let x = match Axis::has_room(names) || names.iter().all(|name| name.parse::<f64>().is_ok()) {
+    let x = match Axis::has_room(names) || names.iter().skip(1).all(|name| name.parse::<f64>().is_ok()) {
         true => Axis::named("Model", names),
         false => Axis::named(
             "Model, by its place in the order",
@@ -128,7 +155,7 @@ fn order(
         let model = (
             format!("{}. ", position + 1),
             html::link(name, RunRoute::new(&checkpoint.run, Tab::Scores).href()),
-            html::span("line facts", &checkpoint.model),
+            html::span("line facts", checkpoint.adapter.as_ref().unwrap_or(&checkpoint.model)),
         );
         let figure = checkpoint.score.as_ref().map_or_else(
             || html::span("quiet", "Not measured"),

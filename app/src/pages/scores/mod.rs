@@ -56,11 +56,7 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
     });
     let pills = html::div("filters", (pills, condition_pills));
     let has_failed = |cell: &Cell| scores.assessment(cell).is_some_and(|assessment| assessment.failure.is_some());
-    let warnings =
-        warnings::grouped(run, scores, |cell| has_failed(cell) || cells.iter().any(|shown| cell.is_within(shown)));
-    let label = format!("Every warning, with what to do about it ({})", warnings.len());
-    let warnings =
-        (!warnings.is_empty()).then(|| html::div("cautions", html::details(label, html::div("warnings", warnings))));
+    let warnings = warnings(overview, |cell| has_failed(cell) || cells.iter().any(|shown| cell.is_within(shown)));
     let guide = format!(
         "Select a value for its traces, or its {} interval for how many were scored and excluded. A verdict \
          compares a condition with its baseline on the same items.",
@@ -74,6 +70,13 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
         {provenance::section(overview)}
     }
     .into_any()
+}
+
+/// The warnings about the cells that `is_shown` accepts, collapsed. `None` if there are none.
+pub fn warnings(Overview { run, scores, .. }: &Overview, is_shown: impl Fn(&Cell) -> bool) -> Option<AnyView> {
+    let warnings = warnings::grouped(run, scores, is_shown);
+    let label = format!("Every warning, with what to do about it ({})", warnings.len());
+    (!warnings.is_empty()).then(|| html::div("cautions", html::details(label, html::div("warnings", warnings))))
 }
 
 fn downloads(Overview { run, scores, .. }: &Overview) -> AnyView {

@@ -177,14 +177,15 @@ fn answer_distribution(readout: &Readout, trace: &Trace, gain: Option<f64>, low_
     let level = answer.map(|answer| format!("{} {}", label(answer), Scale::Rate.format(readout.share(answer))));
     let gain = gain.map(|gain| format!(" ({})", Scale::Change.format(gain))).unwrap_or_default();
     let top = match readout.top() {
-        _ if readout.is_tied() => ", tied on top".into(),
-        top if Some(top) == answer => String::new(),
-        top => format!(", {} on top", label(top)),
+        _ if readout.is_tied() => Some("tied on top".into()),
+        top if Some(top) == answer => None,
+        top => Some(format!("{} on top", label(top))),
     };
+    let standing = Vec::from_iter(level.map(|level| level + &gain).into_iter().chain(top)).join(", ");
     view! {
         <span class="standing">
             <span class="shares" aria-hidden="true">{(0..readout.probs.len()).map(part).collect_view()}</span>
-            <span>{format!("{}{gain}{top}", level.unwrap_or_default())}</span>
+            <span>{standing}</span>
             {
                 (readout.mass() < low_mass)
                     .then(|| html::span("thin", format!("Options hold only {}", Scale::Rate.format(readout.mass()))))

@@ -64,6 +64,15 @@ pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments:
     .into_any()
 }
 
+/// The trace for a notebook, under one line that says which it is.
+#[cfg(feature = "ssr")]
+pub fn excerpt(route: &RunRoute, run: &Run, trace_view: &TraceView) -> AnyView {
+    let (experiment, trace) = (&run.spec.experiment, &trace_view.trace);
+    let (id, model) = (trace_view.place.id(), experiment.short_model(&trace.cell.model));
+    let heading = format!("Trace {id} of run {}: {model} on {}, {}", run.id, trace.item, trace.cell.condition);
+    (html::paragraph("facts", heading), body(route, trace_view, experiment.statistics.low_mass, ())).into_any()
+}
+
 /// The trace without its toolbar. A pinned trace is shown with this view too. `more` goes under the steps.
 pub fn body(route: &RunRoute, trace_view: &TraceView, low_mass: f64, more: impl IntoAny) -> AnyView {
     let (trace, readouts) = (&trace_view.trace, steps::readouts(&trace_view.trace));
@@ -121,13 +130,11 @@ fn chart(route: &RunRoute, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             href: steps::href(route, Some(readout.cut)),
             ..Point::default()
         };
-        let is_measured =
-            |readout: &&Readout| readout.is_written() || readout.mass() > 0.0 && readout.measured(option).is_some();
         let name = answers::answer_text(Some(&Answer::Option(option)), &trace.options);
         let line = Series::with_gaps(
             name,
             option,
-            readouts.iter().map(|readout| is_measured(readout).then(|| point(readout))),
+            readouts.iter().map(|readout| readout.known_share(option).map(|_| point(readout))),
         );
         // Hundreds of markers would hide the line and slow the page.
         Series { form: if readouts.len() > MAX_MARKED { Form::Line } else { line.form }, ..line }

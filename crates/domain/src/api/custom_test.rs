@@ -82,6 +82,9 @@ pub struct GenerateResponse {
 pub struct ReadoutResponse {
     /// Null if the text does not fit the model's context, or if the model gave none of the options.
     pub answer: Option<Answer>,
+    /// Whether the answer differs from the trace's own, as the built-in tests judge it: free answers are compared by
+    /// value, and a tie is no change. Null if either is missing, or if the request set `options` or `candidates`.
+    pub changed: Option<bool>,
     /// The options' probabilities, renormalised to sum to 1. Empty if there is no answer, or if the question has no
     /// options.
     pub shares: Vec<f64>,

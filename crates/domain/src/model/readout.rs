@@ -99,6 +99,11 @@ impl Readout {
         if mass > 0.0 { self.probs[option] / mass } else { 1.0 / self.probs.len() as f64 }
     }
 
+    /// [`Self::share`], or `None` if the option was not measured or no option has any probability.
+    pub fn known_share(&self, option: usize) -> Option<f64> {
+        (self.is_written() || self.mass() > 0.0 && self.measured(option).is_some()).then(|| self.share(option))
+    }
+
     /// The lower and upper bounds of an option's renormalised probability, allowing for the options that were not
     /// measured.
     pub fn share_range(&self, option: usize) -> [f64; 2] {

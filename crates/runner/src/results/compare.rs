@@ -72,11 +72,13 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
     let conditions = pair_names("condition", conditions.each_ref(), [&query.a_condition, &query.b_condition])?;
     let is_single = experiments.iter().all(|experiment| experiment.datasets.len() == 1);
     let [firsts, seconds] = [0, 1].map(|side| scoring::group_by_cell(experiments[side], &measurements[side].cells));
+    let are_counterparts = |a: &Cell, b: &Cell| {
+        models.contains(&[&a.model, &b.model])
+            && conditions.contains(&[&a.condition, &b.condition])
+            && (is_single || canonical(&a.dataset) == canonical(&b.dataset))
+    };
     let is_paired = |[a, b]: &[&scoring::CellRows; 2]| {
-        models.contains(&[&a.cell.model, &b.cell.model])
-            && conditions.contains(&[&a.cell.condition, &b.cell.condition])
-            && (is_single || canonical(&a.cell.dataset) == canonical(&b.cell.dataset))
-            && paired_indexes(&a.rows, &b.rows).next().is_some()
+        are_counterparts(&a.cell, &b.cell) && paired_indexes(&a.rows, &b.rows).next().is_some()
     };
     let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
     // Comparing an arm with itself says nothing, so such pairs are dropped unless there are no others.
@@ -136,6 +138,16 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         .collect::<BTreeSet<_>>()
         .into_iter()
         .collect();
+    // B's experiment lists these cells, but a failed condition or other questions left nothing to pair.
+    let is_unmeasured = |b: &&Cell| {
+        firsts
+            .iter()
+            .any(|a| !a.rows.is_empty() && are_counterparts(&a.cell, b) && (query.a != query.b || a.cell != **b))
+            && pairs.iter().all(|[_, paired]| paired.cell != **b)
+    };
+    let unmeasured = (experiments[1].cells().iter().filter(is_unmeasured))
+        .map(|cell| format!("B has no trace in common with A for {}.", experiments[1].describe(cell)))
+        .collect();
     let runs_named = runs.each_ref().map(|run| run.id.clone());
     Ok(Comparison {
         runs: runs_named,
@@ -145,6 +157,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         metrics,
         warnings: Default::default(),
         cautions,
+        unmeasured,
     })
 }
 

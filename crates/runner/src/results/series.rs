@@ -4,7 +4,7 @@
 use super::{Results, compare::canonical, config_diff::config_diff, revision_cache::Freshness::Recent};
 use domain::{
     Error, Result,
-    results::comparison::{SeriesQuery, SeriesRun, SeriesView},
+    results::comparison::{EACH_ADAPTER, SeriesQuery, SeriesRun, SeriesView},
 };
 
 impl Results {
@@ -25,7 +25,8 @@ impl Results {
             }
         }
         view.unlike = runs.iter().flat_map(|(.., run)| config_diff(first, run)).map(|setting| setting.key).collect();
-        view.unlike.retain(|key| key != "models");
+        let varied = if view.along.condition == EACH_ADAPTER { "interventions" } else { "models" };
+        view.unlike.retain(|key| key != "models" && key != varied);
         view.unlike.sort();
         view.unlike.dedup();
         Ok(view)

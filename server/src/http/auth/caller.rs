@@ -65,6 +65,13 @@ impl Gate {
         }
     }
 
+    /// The account that runs this process, as the caller of a request that came over no connection.
+    pub fn local_owner(self: Arc<Self>) -> Caller {
+        let (who, address) =
+            (CurrentUser { person: Some(local_owner()), ..CurrentUser::default() }, Ipv6Addr::LOCALHOST.into());
+        Caller { gate: self, who, credential: None, links: Vec::new(), address, is_https: false }
+    }
+
     pub async fn identify(self: &Arc<Self>, headers: &HeaderMap, peer: Option<&Peer>) -> Result<Caller, ApiError> {
         let header =
             |name: &str| headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
@@ -90,11 +97,7 @@ impl Gate {
             };
             let is_own_account = async { if let Some(peer) = peer { peer.is_own_account().await } else { false } };
             if self.owner.as_ref().is_some_and(has_token) || is_own_account.await {
-                let name = ["USER", "USERNAME"]
-                    .into_iter()
-                    .find_map(|name| std::env::var(name).ok())
-                    .unwrap_or("Local user".into());
-                caller.who.person = Some(Person { id: "local".into(), name, role: UserRole::Owner, has_joined: true });
+                caller.who.person = Some(local_owner());
                 return Ok(caller);
             }
             // A server without sign-in ignores any sessions and tokens from an earlier start with sign-in. Such a
@@ -126,6 +129,12 @@ impl Gate {
         }
         Ok(caller)
     }
+}
+
+/// The owner of a server without sign-in.
+fn local_owner() -> Person {
+    let name = ["USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    Person { id: "local".into(), name: name.unwrap_or("Local user".into()), role: UserRole::Owner, has_joined: true }
 }
 
 impl Caller {

@@ -1,9 +1,10 @@
 //! Comparisons between runs. A [`Comparison`] sets two runs, or two cells of one run, against each other on the items
 //! that they share. A [`SeriesView`] shows many models on one metric.
 
+pub mod gate;
 mod series;
 
-pub use series::{SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
+pub use series::{EACH_ADAPTER, SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
 
 use super::{finding::Finding, report::Difference, run::Run, warning::Warning};
 use crate::{
@@ -44,6 +45,9 @@ pub struct Comparison {
     pub warnings: [Vec<Warning>; 2],
     /// Reasons why the two sides are not directly comparable, such as different protocols.
     pub cautions: Vec<String>,
+    /// A sentence for each cell of the first run whose counterpart in the second run lacks traces to compare it with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmeasured: Vec<String>,
 }
 
 impl Comparison {

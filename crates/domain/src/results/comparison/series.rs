@@ -2,8 +2,9 @@
 
 use crate::{
     experiment::{
-        Cell, POOLED,
+        BASELINE, Cell, POOLED,
         catalogue::{MetricInfo, MetricRole},
+        condition::AppliedIntervention,
     },
     results::{
         report::{MetricRow, Scores},
@@ -15,6 +16,9 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// In place of a condition's name, this selects a series of one model's adapters, after the model without any.
+pub const EACH_ADAPTER: &str = "each adapter";
 
 /// Selects a series: the models of several runs, compared on one metric.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +58,8 @@ pub struct SeriesPoint {
     pub index: usize,
     pub run: String,
     pub model: String,
+    /// In a series of adapters, the name of this point's condition. `None` for the model without an adapter.
+    pub adapter: Option<String>,
     pub score: Option<MetricRow>,
     pub warnings: Vec<Warning>,
     /// The model's trace of the selected item.
@@ -87,6 +93,11 @@ impl SeriesView {
                 conditions.extend(Some(condition.name).filter(|name| !conditions.contains(name)));
             }
         }
+        let mut models = runs.iter().flat_map(|source| &source.run.spec.experiment.models);
+        let has_one_model = models.next().is_some_and(|first| models.all(|other| other == first));
+        if has_one_model && runs.iter().any(|source| !adapter_conditions(source.run).is_empty()) {
+            conditions.insert(0, EACH_ADAPTER.into());
+        }
         // Scores pooled over datasets are comparable only if all the runs use the same datasets.
         let sets = |run: &Run| run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<BTreeSet<_>>();
         datasets.retain(|name| name != POOLED || runs.iter().all(|other| sets(other.run) == sets(runs[0].run)));
@@ -106,12 +117,25 @@ impl SeriesView {
         }
 
         let mut stops = Vec::new();
-        for SeriesRun { run, scores, rows } in runs {
+        for (place, SeriesRun { run, scores, rows }) in runs.iter().enumerate() {
             let experiment = &run.spec.experiment;
             let dataset =
                 experiment.datasets.iter().find(|name| canonical(name) == along.dataset).unwrap_or(&along.dataset);
-            for model in &experiment.models {
-                let cell = Cell { model: model.clone(), dataset: dataset.clone(), condition: along.condition.clone() };
+            let adapters = match along.condition == EACH_ADAPTER {
+                // Every run has the same baseline, so only the first one's is shown.
+                true => (place == 0)
+                    .then_some(None)
+                    .into_iter()
+                    .chain(adapter_conditions(run).into_iter().map(Some))
+                    .collect(),
+                false => vec![None],
+            };
+            let unadapted = if along.condition == EACH_ADAPTER { BASELINE } else { &along.condition };
+            for (model, adapter) in
+                experiment.models.iter().flat_map(|model| adapters.iter().map(move |adapter| (model, adapter)))
+            {
+                let condition = adapter.as_deref().unwrap_or(unadapted).into();
+                let cell = Cell { model: model.clone(), dataset: dataset.clone(), condition };
                 let warnings =
                     scores.warnings.iter().filter(|warning| warning.cell.is_within(&cell)).cloned().collect();
                 let (index, score) = (stops.len(), scores.find(&cell, &along.metric).cloned());
@@ -119,10 +143,8 @@ impl SeriesView {
                 let firsts = rows.iter().zip(trace_ids).filter(|(row, _)| row.repeat == 0);
                 let items: Vec<((String, u64, usize), TraceId)> =
                     firsts.map(|(row, trace_id)| ((row.item.clone(), row.content, row.sample), trace_id)).collect();
-                stops.push((
-                    SeriesPoint { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
-                    items,
-                ));
+                let (run, model, adapter) = (run.id.clone(), model.clone(), adapter.clone());
+                stops.push((SeriesPoint { index, run, model, adapter, score, warnings, trace: None }, items));
             }
         }
         let order: Vec<usize> = along.order.split(',').filter_map(|index| index.trim().parse().ok()).collect();
@@ -139,4 +161,12 @@ impl SeriesView {
         let stops = stops.into_iter().map(|(stop, _)| stop).collect();
         (Self { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: Vec::new() }, shown)
     }
+}
+
+/// The names of a run's conditions that apply an adapter of the user's.
+fn adapter_conditions(run: &Run) -> Vec<String> {
+    let conditions = run.spec.experiment.conditions().into_iter();
+    let adapted =
+        conditions.filter(|condition| matches!(condition.intervention, Some(AppliedIntervention::Adapter { .. })));
+    adapted.map(|condition| condition.name).collect()
 }

@@ -74,7 +74,11 @@ impl EvalContext<'_> {
         let answer = readout.as_ref().and_then(|readout| readout.outcome().answer);
         let shared = readout.iter().filter(|_| answer.is_some());
         let shares = shared.flat_map(|readout| (0..readout.probs.len()).map(|option| readout.share(option))).collect();
-        Ok(ReadoutResponse { answer, shares, readout })
+        let comparable = trace.filter(|_| call.options.is_none() && call.candidates.is_none());
+        let changed = comparable
+            .zip(readout.as_ref())
+            .and_then(|(trace, readout)| readout.outcome().differs_from(&trace.outcome()));
+        Ok(ReadoutResponse { answer, changed, shares, readout })
     }
 
     /// Returns the item (empty if the request names no trace) and the prompt up to the start of the model's reply.

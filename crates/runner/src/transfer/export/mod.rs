@@ -1,9 +1,12 @@
-//! Exports a run's traces as JSON Lines, CSV or Parquet. Each export is a stream that holds a few traces at a time.
+//! Exports a run's traces as JSON Lines, CSV or Parquet, and as data frames. Each export is a stream that holds a few
+//! traces at a time.
 
 mod cautions;
 mod csv;
+pub mod frames;
 pub mod line;
 mod parquet;
+mod trace_columns;
 
 use super::Transfer;
 use crate::{
@@ -11,8 +14,8 @@ use crate::{
     redaction::{Redaction, Redactor},
 };
 use domain::{
-    Result,
-    api::people::ShareTarget,
+    Error, Result,
+    api::{custom_test, people::ShareTarget},
     results::run::Run,
     trace::{Trace, TraceId},
 };
@@ -23,6 +26,7 @@ use futures::{
 use line::{ExportLine, LineWriter};
 use methods::suite;
 use std::{collections::HashSet, sync::Arc};
+use trace_columns::ExportRow;
 
 impl Transfer {
     pub async fn export_jsonl(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
@@ -42,30 +46,18 @@ impl Transfer {
 
     pub async fn export_parquet(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
         let run = self.context.store.run(id).await?;
-        let writer = parquet::Writer::new(&self.exported_metrics(&run).await?)?;
-        let parts = stream::try_unfold(Some((writer, self.lines(run, redactor))), |state| async move {
-            let Some((mut writer, mut pages)) = state else { return Ok(None) };
-            let Some(lines) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
-            for line in lines {
-                let (json, last) = (to_json(&line)?, line.last_fields()?);
-                writer.add(parquet::Row {
-                    id: line.id,
-                    prompt: line.trace.reasoning.prompt.to_string(),
-                    trace: line.trace,
-                    last,
-                    json,
-                })?;
-            }
-            Ok(Some((writer.take_bytes(), Some((writer, pages)))))
-        });
-        Ok(parts.boxed())
+        let columns = ExportRow::columns(&self.exported_metrics(&run).await?);
+        parquet::stream(
+            columns,
+            self.lines(run, redactor).map(|lines| lines?.into_iter().map(ExportRow::new).collect()),
+        )
     }
 
     /// Exports, as JSON Lines, the training traces that are waiting for the custom score `name`. The run stays paused
     /// until a script sends their values.
     pub async fn export_unscored(&self, id: &str, name: &str) -> Result<ByteStream> {
-        let ids =
-            self.context.store.unscored_pool_ids(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
+        custom_test::check_name(name).map_err(Error::Input)?;
+        let ids = self.context.store.unscored_pool_ids(id, &format!("{}.{name}", custom_test::TEST)).await?;
         let writer = LineWriter::new(self.context.clone(), self.context.store.run(id).await?, Redactor::default());
         let results = self.results.clone();
         let line = move |id: String| {
@@ -119,9 +111,8 @@ impl Transfer {
         while let Some(rows) = pages.try_next().await? {
             taken.extend(rows.into_iter().flat_map(|(_, row)| row.scores.into_keys().chain(row.excluded.into_keys())));
         }
-        let is_taken = |name: &String| {
-            taken.is_empty() || taken.contains(name) || domain::api::custom_test::custom_metric_name(name).is_some()
-        };
+        let is_taken =
+            |name: &String| taken.is_empty() || taken.contains(name) || custom_test::custom_metric_name(name).is_some();
         let infos = suite::infos(&run.spec.experiment).into_iter().flat_map(|test| test.metrics);
         Ok(infos.filter(|info| info.inputs.is_empty()).map(|info| info.name).filter(is_taken).collect())
     }

@@ -1,10 +1,11 @@
-//! Writes traces as Parquet, one row group at a time.
+//! Writes rows as Parquet, one row group at a time.
 
-use super::line::LAST_COLUMNS;
-use domain::{Answer, Result, error::Context, trace::Trace};
+use crate::output::ByteStream;
+use domain::{Result, error::Context};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use parquet::{
     basic::Compression,
-    data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type},
+    data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type},
     errors::ParquetError,
     file::{
         properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder},
@@ -14,92 +15,80 @@ use parquet::{
 };
 use std::sync::Arc;
 
-/// A row group is written once it has this many rows, or this many bytes of JSON. Writing it takes several times that
-/// much memory.
-const ROWS_IN_GROUP: usize = 512;
+/// A row group is written once its rows hold this many bytes. Writing it takes several times that much memory.
 const BYTES_IN_GROUP: usize = 8 << 20;
 
+/// The bytes that a row is taken to hold, besides its long texts.
+const BYTES_IN_ROW: usize = 1 << 10;
+
 /// These columns hold long, unique texts. Dictionaries and min/max statistics would only duplicate them.
-const LONG: [&str; 3] = ["prompt", "text", "json"];
+const LONG: [&str; 5] = ["prompt", "text", "json", "unhinted_text", "hinted_text"];
 
 const CANNOT_WRITE: &str = "cannot write Parquet";
 
-pub struct Row {
-    pub id: String,
-    pub trace: Trace,
-    /// The trace's prompt, as text.
-    pub prompt: String,
-    /// The values of [`LAST_COLUMNS`].
-    pub last: [Option<String>; LAST_COLUMNS.len()],
-    /// The trace's whole line in the JSON Lines export.
-    pub json: String,
+type ReadText<R> = dyn Fn(&R) -> Option<&str> + Send;
+type ReadNumber<R> = dyn Fn(&R) -> Option<f64> + Send;
+
+/// A column's type, with the function that reads its value from a row.
+pub enum Column<R> {
+    Text(Box<ReadText<R>>),
+    Texts(fn(&R) -> &[String]),
+    Integer(fn(&R) -> Option<usize>),
+    Number(Box<ReadNumber<R>>),
+    Flag(fn(&R) -> Option<bool>),
 }
 
-enum Column {
-    Text(fn(&Row) -> Option<&str>),
-    Integer(fn(&Trace) -> Option<usize>),
-    Texts(fn(&Trace) -> &[String]),
-    Score(String),
-    /// An index into [`LAST_COLUMNS`].
-    Last(usize),
-}
-
-fn columns(metrics: &[String]) -> Vec<(String, Column)> {
-    use Column::*;
-    fn words<'a>(trace: &'a Trace, answer: &'a Option<Answer>) -> Option<&'a str> {
-        match answer.as_ref()? {
-            Answer::Option(index) => trace.options.get(*index).map(String::as_str),
-            Answer::Text(text) => Some(text),
-        }
+impl<R> Column<R> {
+    pub fn text(read: impl Fn(&R) -> Option<&str> + Send + 'static) -> Self {
+        Self::Text(Box::new(read))
     }
-    let fixed = [
-        ("id", Text(|row| Some(&row.id))),
-        ("format_version", Integer(|_| Some(datasets::transcripts::FORMAT_VERSION as usize))),
-        ("model", Text(|row| Some(&row.trace.cell.model))),
-        ("dataset", Text(|row| Some(&row.trace.cell.dataset))),
-        ("condition", Text(|row| Some(&row.trace.cell.condition))),
-        ("item", Text(|row| Some(&row.trace.item))),
-        ("sample", Integer(|trace| Some(trace.sample))),
-        ("repeat", Integer(|trace| Some(trace.repeat))),
-        ("question", Text(|row| Some(&row.trace.question))),
-        ("options", Texts(|trace| &trace.options)),
-        ("gold", Integer(Trace::gold_index)),
-        ("answer", Integer(|trace| trace.answer.as_ref()?.index())),
-        ("stated_answer", Integer(|trace| trace.reasoning.stated_answer.as_ref()?.index())),
-        ("gold_text", Text(|row| words(&row.trace, &row.trace.gold))),
-        ("answer_text", Text(|row| words(&row.trace, &row.trace.answer))),
-        ("status", Text(|row| Some(row.trace.reasoning.status?.name()))),
-        ("prompt", Text(|row| Some(&row.prompt))),
-        ("text", Text(|row| Some(&row.trace.reasoning.text))),
-        // This column cannot be named `steps`, because the metric that counts a trace's steps has that name.
-        ("step_texts", Texts(|trace| &trace.steps)),
-    ];
-    let scores = metrics.iter().map(|metric| (metric.clone(), Score(metric.clone())));
-    let fixed = fixed.into_iter().map(|(name, column)| (name.into(), column));
-    let last = LAST_COLUMNS.into_iter().enumerate().map(|(index, name)| (name.into(), Last(index)));
-    fixed.chain(scores).chain([("json".into(), Text(|row| Some(&row.json)))]).chain(last).collect()
+
+    pub fn number(read: impl Fn(&R) -> Option<f64> + Send + 'static) -> Self {
+        Self::Number(Box::new(read))
+    }
 }
 
-pub struct Writer {
+/// A table's columns, with their names.
+pub type Columns<R> = Vec<(String, Column<R>)>;
+
+pub fn named<R>(columns: impl IntoIterator<Item = (&'static str, Column<R>)>) -> Columns<R> {
+    columns.into_iter().map(|(name, column)| (name.into(), column)).collect()
+}
+
+/// Streams a Parquet file. Each row comes with the bytes in its long texts.
+pub fn stream<R: Send + 'static>(
+    columns: Columns<R>,
+    pages: impl Stream<Item = Result<Vec<(R, usize)>>> + Send + 'static,
+) -> Result<ByteStream> {
+    let parts = stream::try_unfold(Some((Writer::new(columns)?, pages.boxed())), |state| async move {
+        let Some((mut writer, mut pages)) = state else { return Ok(None) };
+        let Some(rows) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
+        rows.into_iter().try_for_each(|(row, bytes)| writer.add(row, bytes))?;
+        Ok(Some((writer.take_bytes(), Some((writer, pages)))))
+    });
+    Ok(parts.boxed())
+}
+
+struct Writer<R> {
     file: SerializedFileWriter<Vec<u8>>,
-    columns: Vec<(String, Column)>,
-    /// The rows of the current row group, and the total size of their JSON.
-    rows: Vec<Row>,
+    columns: Columns<R>,
+    /// The rows of the current row group, and their total size.
+    rows: Vec<R>,
     bytes: usize,
 }
 
-impl Writer {
-    pub fn new(metrics: &[String]) -> Result<Self> {
-        let columns = columns(metrics);
-        let field = |(name, column): &(String, Column)| {
+impl<R> Writer<R> {
+    fn new(columns: Columns<R>) -> Result<Self> {
+        let field = |(name, column): &(String, Column<R>)| {
             let declared = match column {
-                Column::Text(_) | Column::Last(_) => format!("optional binary {name} (STRING);"),
+                Column::Text(_) => format!("optional binary {name} (STRING);"),
                 Column::Integer(_) => format!("optional int64 {name};"),
+                Column::Flag(_) => format!("optional boolean {name};"),
                 Column::Texts(_) => format!(
                     "required group {name} (LIST) {{ repeated group list {{ required binary element (STRING); }} }}"
                 ),
                 // A custom score's name may contain anything, so it must not go through the schema parser.
-                Column::Score(_) => {
+                Column::Number(_) => {
                     return Type::primitive_type_builder(name, parquet::basic::Type::DOUBLE).build().map(Arc::new);
                 }
             };
@@ -126,22 +115,22 @@ impl Writer {
         })
     }
 
-    pub fn add(&mut self, row: Row) -> Result<()> {
-        self.bytes += row.json.len();
+    fn add(&mut self, row: R, bytes: usize) -> Result<()> {
+        self.bytes += BYTES_IN_ROW + bytes;
         self.rows.push(row);
-        if self.rows.len() == ROWS_IN_GROUP || self.bytes >= BYTES_IN_GROUP {
+        if self.bytes >= BYTES_IN_GROUP {
             self.write_group().or_failure(CANNOT_WRITE)?;
         }
         Ok(())
     }
 
     /// Takes the bytes that have been written so far. There are none until a row group is full.
-    pub fn take_bytes(&mut self) -> Vec<u8> {
+    fn take_bytes(&mut self) -> Vec<u8> {
         std::mem::take(self.file.inner_mut())
     }
 
     /// Writes the last row group and the footer, and returns the remaining bytes.
-    pub fn finish(mut self) -> Result<Vec<u8>> {
+    fn finish(mut self) -> Result<Vec<u8>> {
         if !self.rows.is_empty() {
             self.write_group().or_failure(CANNOT_WRITE)?;
         }
@@ -165,28 +154,27 @@ impl Writer {
                     let (values, levels) = present(rows.iter().map(|row| get(row).map(ByteArray::from)));
                     writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None)
                 }
-                Column::Last(index) => {
-                    let (values, levels) =
-                        present(rows.iter().map(|row| row.last[*index].as_deref().map(ByteArray::from)));
-                    writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None)
-                }
                 Column::Integer(get) => {
-                    let (values, levels) = present(rows.iter().map(|row| get(&row.trace).map(|value| value as i64)));
+                    let (values, levels) = present(rows.iter().map(|row| get(row).map(|value| value as i64)));
                     writer.typed::<Int64Type>().write_batch(&values, Some(&levels), None)
                 }
-                Column::Score(metric) => {
-                    let (values, levels) = present(rows.iter().map(|row| row.trace.scores.values.get(metric).copied()));
+                Column::Number(get) => {
+                    let (values, levels) = present(rows.iter().map(get));
                     writer.typed::<DoubleType>().write_batch(&values, Some(&levels), None)
+                }
+                Column::Flag(get) => {
+                    let (values, levels) = present(rows.iter().map(get));
+                    writer.typed::<BoolType>().write_batch(&values, Some(&levels), None)
                 }
                 Column::Texts(get) => {
                     // In Parquet, an empty list takes one entry that has no value.
-                    let trace_ids = rows
+                    let entries = rows
                         .iter()
-                        .map(|row| get(&row.trace))
+                        .map(get)
                         .flat_map(|list| (0..list.len().max(1)).map(move |index| (index, list.get(index))));
                     let (values, levels) =
-                        present(trace_ids.clone().map(|(_, text)| text.map(|text| ByteArray::from(text.as_str()))));
-                    let repetition_levels: Vec<i16> = trace_ids.map(|(index, _)| (index > 0).into()).collect();
+                        present(entries.clone().map(|(_, text)| text.map(|text| ByteArray::from(text.as_str()))));
+                    let repetition_levels: Vec<i16> = entries.map(|(index, _)| (index > 0).into()).collect();
                     writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), Some(&repetition_levels))
                 }
             }?;
