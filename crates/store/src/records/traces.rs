@@ -18,12 +18,14 @@ use futures::{
     stream::{self, BoxStream},
 };
 use serde::de::DeserializeOwned;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// Traces are read in pages of rows. A page ends when it reaches `BATCH_ROWS` or `BATCH_BYTES`, so it exceeds
 /// `BATCH_BYTES` by at most one row.
 const BATCH_ROWS: usize = 128;
 const BATCH_BYTES: usize = 4 << 20;
+
+const PAGES_AT_ONCE: usize = 8;
 
 const REPLACE: &str = "UPDATE SET measurement = $4, trace = $5";
 
@@ -82,6 +84,21 @@ impl Store {
         run: &str,
     ) -> BoxStream<'static, Result<Vec<(TraceId, T)>>> {
         self.parsed_pages(run, "trace")
+    }
+
+    /// Like [`Self::trace_fields`], but parses several pages at once on other threads, and converts each trace there.
+    pub fn map_trace_fields<T: DeserializeOwned, U: Send + 'static>(
+        &self,
+        run: &str,
+        convert: impl Fn(TraceId, T) -> Result<U> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Result<Vec<U>>> {
+        let read = Arc::new(move |(trace_id, json): (TraceId, String)| convert(trace_id, from_json(&json)?));
+        let parse = move |rows: Vec<(TraceId, String)>| {
+            let read = Arc::clone(&read);
+            let parsing = tokio::task::spawn_blocking(move || rows.into_iter().map(&*read).collect());
+            async { parsing.await.or_failure(READING)? }
+        };
+        self.pages(run, "trace").map_ok(parse).try_buffered(PAGES_AT_ONCE).boxed()
     }
 
     fn parsed_pages<T: DeserializeOwned + 'static>(

@@ -28,8 +28,8 @@ pub fn identity<R: TraceRow>() -> Columns<R> {
     ])
 }
 
-/// The trace's identity, its question, answers and text, and then its score on each of `metrics`.
-pub fn content<R: TraceRow>(prompt: fn(&R) -> &str, metrics: &[String]) -> Columns<R> {
+/// The trace's identity, and then its question, answers and text.
+pub fn content<R: TraceRow>(prompt: fn(&R) -> &str) -> Columns<R> {
     let fixed = named([
         ("question", Column::text(|row: &R| Some(&row.trace().question))),
         ("options", Column::Texts(|row| &row.trace().options)),
@@ -44,11 +44,7 @@ pub fn content<R: TraceRow>(prompt: fn(&R) -> &str, metrics: &[String]) -> Colum
         // This column cannot be named `steps`, because the metric that counts a trace's steps has that name.
         ("step_texts", Column::Texts(|row| &row.trace().steps)),
     ]);
-    let score = |metric: &String| {
-        let name = metric.clone();
-        (metric.clone(), Column::number(move |row: &R| row.trace().scores.values.get(&name).copied()))
-    };
-    identity().into_iter().chain(fixed).chain(metrics.iter().map(score)).collect()
+    identity().into_iter().chain(fixed).collect()
 }
 
 /// An answer in words: its option's text, or the free answer.
@@ -90,7 +86,13 @@ impl ExportRow {
     }
 
     pub fn columns(metrics: &[String]) -> Columns<Self> {
-        let mut columns = content(|row: &Self| &row.prompt, metrics);
+        let mut columns = content(|row: &Self| &row.prompt);
+        for metric in metrics.iter().cloned() {
+            columns.push((
+                metric.clone(),
+                Column::number(move |row: &Self| row.trace().scores.values.get(&metric).copied()),
+            ));
+        }
         columns.insert(1, ("format_version".into(), Column::Integer(|_| Some(FORMAT_VERSION as usize))));
         columns.push(("json".into(), Column::text(|row: &Self| Some(&row.json))));
         let last =

@@ -15,9 +15,9 @@ use domain::{
     experiment::{Cell, catalogue::MetricInfo},
     model::{Input, ReasoningKind},
     reply::{Reasoning, Status},
-    trace::{Trace, TraceId, scores::TraceScores},
+    trace::{Trace, TraceId},
 };
-use futures::StreamExt;
+
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -48,11 +48,20 @@ struct Fields {
     metadata: BTreeMap<String, Value>,
 }
 
+/// A column of scores.
+struct Metric {
+    name: String,
+    /// The values of a custom score, by trace id. They are stored apart from the traces.
+    custom: Option<BTreeMap<String, Option<f64>>>,
+}
+
 struct Row {
     id: String,
-    /// A trace that has only the [`Fields`], less the two below.
+    /// A trace that has only the [`Fields`], less those below.
     trace: Trace,
     prompt: String,
+    /// A value for each of the score columns.
+    scores: Vec<Option<f64>>,
     /// The user's own columns, as JSON.
     metadata: Option<String>,
 }
@@ -68,7 +77,7 @@ impl TraceRow for Row {
 }
 
 impl Row {
-    fn new(trace_id: TraceId, fields: Fields) -> Result<Self> {
+    fn new(trace_id: TraceId, fields: Fields, metrics: &[Metric]) -> Result<Self> {
         let Fields { model, dataset, condition, item, sample, repeat, question, options, gold, answer, .. } = fields;
         let Fields { stated_answer, status, reasoning_kind, prompt, text, steps, scores, void, metadata, .. } = fields;
         let trace = Trace {
@@ -82,34 +91,36 @@ impl Row {
             answer,
             steps,
             reasoning: Reasoning { text, stated_answer, status, reasoning_kind, ..Reasoning::default() },
-            scores: TraceScores { values: scores, void, ..TraceScores::default() },
+
             ..Trace::default()
         };
         let metadata = (!metadata.is_empty()).then(|| to_json(&metadata)).transpose()?;
-        Ok(Self { id: trace_id.id(), trace, prompt: prompt.to_string(), metadata })
+        let id = trace_id.id();
+        let score = |Metric { name, custom }: &Metric| match custom {
+            Some(values) => values.get(&id).copied().flatten().filter(|_| void.is_none()),
+            None => scores.get(name).copied(),
+        };
+        Ok(Self { scores: metrics.iter().map(score).collect(), id, trace, prompt: prompt.to_string(), metadata })
     }
 }
 
-pub async fn stream(store: &Store, run: &str, metrics: &[&MetricInfo]) -> Result<ByteStream> {
-    let names = Vec::from_iter(metrics.iter().map(|info| info.name.clone()));
-    let mut columns = trace_columns::content(|row: &Row| &row.prompt, &names);
+pub async fn stream(store: &Store, run: &str, infos: &[&MetricInfo]) -> Result<ByteStream> {
+    let (mut columns, mut metrics) = (trace_columns::content(|row: &Row| &row.prompt), Vec::new());
+    for (index, MetricInfo { name, .. }) in infos.iter().enumerate() {
+        let custom =
+            if custom_metric_name(name).is_some() { Some(store.custom_scores(run, name).await?) } else { None };
+        metrics.push(Metric { name: name.clone(), custom });
+        columns.push((name.clone(), Column::number(move |row: &Row| row.scores[index])));
+    }
     columns.extend(named([
         ("reasoning_kind", Column::text(|row: &Row| Some(row.trace.reasoning.reasoning_kind?.name()))),
         ("metadata", Column::text(|row: &Row| row.metadata.as_deref())),
     ]));
-    // Custom scores are stored apart from the traces.
-    let mut custom = Vec::new();
-    for name in names.into_iter().filter(|name| custom_metric_name(name).is_some()) {
-        custom.push((store.custom_scores(run, &name).await?, name));
-    }
-    let row = move |(trace_id, fields): (TraceId, Fields)| {
-        let mut row = Row::new(trace_id, fields)?;
-        for (value, name) in custom.iter().filter_map(|(values, name)| Some(((*values.get(&row.id)?)?, name))) {
-            row.trace.scores.record(name, Ok(value));
-        }
+    let row = move |trace_id, fields| {
+        let row = Row::new(trace_id, fields, &metrics)?;
         let bytes =
             row.prompt.len() + 2 * row.trace.reasoning.text.len() + row.metadata.as_ref().map_or(0, String::len);
         Ok((row, bytes))
     };
-    parquet::stream(columns, store.trace_fields(run).map(move |page| page?.into_iter().map(&row).collect()))
+    parquet::stream(columns, store.map_trace_fields(run, row))
 }
