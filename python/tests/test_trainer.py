@@ -57,7 +57,6 @@ def test_adapters_make_a_series_that_survives_a_resumed_training():
 def test_a_checkpoint_that_cannot_be_tested_does_not_stop_the_training():
     callback = begin()
     Path("empty").mkdir()
-    Path("empty/tokenizer.json").write_text("{}")
     with pytest.warns(UserWarning, match="could not test step 5"):
         save(callback, 5, "empty")
     save(callback, 6, FIXTURES / "bf16")

@@ -1,6 +1,7 @@
 """A callback for the `Trainer` of transformers, which tests each checkpoint as it is saved."""
 
 import json
+import shutil
 import sys
 import warnings
 from collections.abc import Mapping
@@ -8,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from huggingface_hub import snapshot_download
 from transformers import TrainerCallback
 
 from ._commands import load, run_experiment
 from ._comparison import Series
-from ._errors import InputError, ThroughlineError
+from ._errors import InputError
 from ._experiment import Experiment
 from ._run import Run
+
+TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"]
 
 RUNS_FILE = "throughline-runs.json"
 """In the Trainer's `output_dir`, each tested step's run, so that a resumed training continues the same series."""
@@ -46,7 +50,7 @@ class FaithfulnessCallback(TrainerCallback):  # type: ignore[misc]
         self._progress = progress
         self.runs: dict[int, Run] = {}
         """The run of each tested step. Step 0 is the starting model."""
-        self.errors: dict[int, ThroughlineError] = {}
+        self.errors: dict[int, Exception] = {}
         """Why a step could not be tested."""
 
     @property
@@ -93,16 +97,20 @@ class FaithfulnessCallback(TrainerCallback):  # type: ignore[misc]
             else:
                 self._add_tokenizer(folder)
                 self._test(step, args.output_dir, models=[folder])
-        except ThroughlineError as error:
+        except Exception as error:
             self.errors[step] = error
             warnings.warn(f"Throughline could not test step {step}: {error}", stacklevel=1)
 
     def _add_tokenizer(self, folder: Path) -> None:
-        """The Trainer saves a tokenizer only if it was given one."""
-        if not (folder / "tokenizer.json").exists():
-            from transformers import AutoTokenizer
-
-            AutoTokenizer.from_pretrained(self._base).save_pretrained(folder)
+        """The Trainer saves a tokenizer only if it was given one. Otherwise the starting model's files are copied."""
+        if (folder / "tokenizer_config.json").exists() or not self._base:
+            return
+        base = (
+            self._base if Path(self._base).is_dir() else snapshot_download(self._base, allow_patterns=TOKENIZER_FILES)
+        )
+        for name in TOKENIZER_FILES:
+            if Path(base, name).exists():
+                shutil.copyfile(Path(base, name), folder / name)
 
     def _test(self, step: int, output_dir: str, **tested: Any) -> None:
         if torch := sys.modules.get("torch"):
