@@ -15,6 +15,7 @@ use domain::{
 };
 use futures::{
     Stream, StreamExt, TryStreamExt,
+    channel::mpsc,
     stream::{self, BoxStream},
 };
 use serde::de::DeserializeOwned;
@@ -25,7 +26,8 @@ use std::{collections::BTreeSet, sync::Arc};
 const BATCH_ROWS: usize = 128;
 const BATCH_BYTES: usize = 4 << 20;
 
-const PAGES_AT_ONCE: usize = 8;
+/// How many pages [`Store::map_trace_fields`] reads before they are wanted.
+const PAGES_AHEAD: usize = 32;
 
 const REPLACE: &str = "UPDATE SET measurement = $4, trace = $5";
 
@@ -98,7 +100,11 @@ impl Store {
             let parsing = tokio::task::spawn_blocking(move || rows.into_iter().map(&*read).collect());
             async { parsing.await.or_failure(READING)? }
         };
-        self.pages(run, "trace").map_ok(parse).try_buffered(PAGES_AT_ONCE).boxed()
+        // A task of its own keeps reading while the caller is busy. It ends when the caller drops the stream.
+        let (sender, pages) = mpsc::channel(PAGES_AHEAD);
+        let reading = tokio::spawn(self.pages(run, "trace").map_ok(parse).map(Ok).forward(sender));
+        let ending = stream::once(async { reading.await.map(|_| Vec::new()).or_failure(READING) });
+        pages.and_then(|parsed| parsed).chain(ending).boxed()
     }
 
     fn parsed_pages<T: DeserializeOwned + 'static>(
