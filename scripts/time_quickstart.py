@@ -13,17 +13,19 @@ import time
 import urllib.error
 import urllib.request
 from collections import defaultdict
+from pathlib import Path
 
 VIEWS = ["", "/trade-off", "/sweep", "/curves", "/hints", "/items", "/traces/0/0"]
 PAUSE_SECONDS = 0.5
 
 
-def get(url: str) -> str:
-    with urllib.request.urlopen(url) as response:
-        return str(response.read().decode())
+def watch(address: str, token: str) -> None:
+    def get(url: str) -> str:
+        # Outside Linux, the server knows its owner only by the token.
+        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return str(response.read().decode())
 
-
-def watch(address: str) -> None:
     def run() -> dict[str, object]:
         found = json.loads(get(f"{address}/api/runs"))[0]
         return {**found, **found["progress"]}
@@ -71,7 +73,8 @@ def main() -> None:
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout
-                watch(server.stdout.readline().split()[-1])
+                address = server.stdout.readline().split()[-1]
+                watch(address, Path(environment["THROUGHLINE_HOME"], "owner-token").read_text())
             finally:
                 server.terminate()
 

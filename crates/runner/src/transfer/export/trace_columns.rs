@@ -87,12 +87,8 @@ impl ExportRow {
 
     pub fn columns(metrics: &[String]) -> Columns<Self> {
         let mut columns = content(|row: &Self| &row.prompt);
-        for metric in metrics.iter().cloned() {
-            columns.push((
-                metric.clone(),
-                Column::number(move |row: &Self| row.trace().scores.values.get(&metric).copied()),
-            ));
-        }
+        let score = |metric: String| Column::number(move |row: &Self| row.trace().scores.values.get(&metric).copied());
+        columns.extend(metrics.iter().map(|metric| (metric.clone(), score(metric.clone()))));
         columns.insert(1, ("format_version".into(), Column::Integer(|_| Some(FORMAT_VERSION as usize))));
         columns.push(("json".into(), Column::text(|row: &Self| Some(&row.json))));
         let last =
