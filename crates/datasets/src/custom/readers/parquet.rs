@@ -63,7 +63,7 @@ pub fn for_each_row(path: &Path, visit: &mut dyn FnMut(Value) -> Result<ControlF
         return Err(Error::Input(format!("{name}: {}", limits::too_large_unpacked())));
     }
     for row in reader.get_row_iter(None).map_err(|error| damaged(&name, error))? {
-        if visit(row.map_err(|error| damaged(&name, error))?.to_json_value())?.is_break() {
+        if visit(row_to_json(&row.map_err(|error| damaged(&name, error))?))?.is_break() {
             break;
         }
     }
@@ -135,4 +135,17 @@ fn cell(field: &Field) -> Cell {
         Field::MapInternal(map) => Cell::Map(map.entries().iter().map(entry).collect()),
         other => Cell::from_text(&other.to_string()),
     }
+}
+
+/// As the library converts a row, except that a 32-bit 0.1 stays 0.1 and does not become 0.10000000149011612.
+fn row_to_json(row: &parquet::record::Row) -> serde_json::Value {
+    fn convert(field: &Field) -> serde_json::Value {
+        match field {
+            Field::Float(number) => number.to_string().parse::<f64>().ok().into(),
+            Field::Group(row) => row_to_json(row),
+            Field::ListInternal(list) => list.elements().iter().map(convert).collect(),
+            other => other.to_json_value(),
+        }
+    }
+    row.get_column_iter().map(|(name, field)| (name.clone(), convert(field))).collect()
 }

@@ -30,7 +30,8 @@ impl Fields<'_> {
         let read = Option::<T>::deserialize(&value).or_else(|_| {
             floats_to_integers(&mut value);
             let flag = value.as_u64().filter(|&number| number < 2).map(|number| Value::from(number == 1));
-            serde_json::from_value(value).or_else(|error| flag.map_or(Err(error), serde_json::from_value))
+            serde_json::from_value(value)
+                .or_else(|error| flag.and_then(|flag| serde_json::from_value(flag).ok()).ok_or(error))
         });
         read.map_err(|error| format!("`{key}` must be {what} ({error})"))
     }
@@ -135,8 +136,8 @@ impl Fields<'_> {
         }
     }
 
-    /// Takes `messages`, and fills in from them the question and the reply, if the object lacks those. Beside a reply of
-    /// its own, a `messages` that is no conversation is the user's own field, and stays in the object.
+    /// Takes `messages`, and fills in from them the question and the reply, if the object lacks those. Beside a reply
+    /// of its own, a `messages` that is no conversation is the user's own field, and stays in the object.
     pub fn conversation(&mut self, format: &ReplyFormat) -> Result<Vec<Message>, String> {
         let has = |key: &str| self.0.get(key).is_some_and(|value| !value.is_null());
         let (has_reply, is_export) = (["text", "reasoning", "steps"].into_iter().any(has), has("format_version"));
