@@ -148,6 +148,10 @@ fn a_gate_checks_each_dataset_and_fails_what_it_cannot_check() {
     let same = || [on("a", 0..10, |_| true), on("b", 10..20, |_| false)].concat();
     for (lines, words) in [
         ([on("a", 0..10, |_| true), on("b", 30..40, |_| true)].concat(), "B has no trace in common with A for b"),
+        ([on("a", 0..10, |_| true), on("b", 18..28, |_| false)].concat(), "B has only 2 of 10 traces in common"),
+        (on("a", 0..10, |_| true), "Only A has the dataset b"),
+        ([same(), with("model", json!("new"), same())].concat(), "Only B has the model new"),
+        ([same(), with("condition", json!("tuned"), same())].concat(), "Only B has the condition tuned"),
         (with("cautions", json!({"status": "interrupted"}), same()), "is interrupted, so its scores are partial"),
         (
             [on("a", 0..10, |_| true), with("gold", Value::Null, on("b", 10..20, |_| true))].concat(),
@@ -157,4 +161,8 @@ fn a_gate_checks_each_dataset_and_fails_what_it_cannot_check() {
         let (status, text) = check(lines, "");
         assert!(status == 3 && text.contains(words), "{text}");
     }
+    assert_eq!(check(on("a", 0..10, |_| true), "--gate-dataset a").0, 0);
+    assert_eq!(check(same(), "").0, 0);
+    let both = imported(&lab, [same(), with("model", json!("new"), same())].concat());
+    lab.refuses(&format!("compare {both} {both} --max-drop accuracy=0.1"), "compared with itself");
 }

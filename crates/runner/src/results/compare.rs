@@ -1,6 +1,6 @@
 //! Compares two runs, or two arms of one run, on the items that they share. An arm is a model under a condition.
 
-use super::{Results, config_diff::config_diff, measurements::RunMeasurements, revision_cache::Freshness};
+use super::{Results, config_diff::config_diff, gaps, measurements::RunMeasurements, revision_cache::Freshness};
 use crate::blocking::run_blocking;
 use domain::{
     Error, Result,
@@ -65,11 +65,12 @@ impl Results {
 
 fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &ComparisonQuery) -> Result<Comparison> {
     let experiments = runs.each_ref().map(|run| &run.spec.experiment);
-    let conditions = experiments
+    let condition_names = experiments
         .map(|experiment| experiment.conditions().into_iter().map(|condition| condition.name).collect::<Vec<_>>());
-    let models =
-        pair_names("model", experiments.map(|experiment| &experiment.models), [&query.a_model, &query.b_model])?;
-    let conditions = pair_names("condition", conditions.each_ref(), [&query.a_condition, &query.b_condition])?;
+    let names = [experiments.map(|experiment| &experiment.models), condition_names.each_ref()];
+    let chosen = [[&query.a_model, &query.b_model], [&query.a_condition, &query.b_condition]];
+    let (models, conditions) =
+        (pair_names("model", names[0], chosen[0])?, pair_names("condition", names[1], chosen[1])?);
     let is_single = experiments.iter().all(|experiment| experiment.datasets.len() == 1);
     let [firsts, seconds] = [0, 1].map(|side| scoring::group_by_cell(experiments[side], &measurements[side].cells));
     let are_counterparts = |a: &Cell, b: &Cell| {
@@ -129,24 +130,24 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         let side = if forced[0] { "A" } else { "B" };
         format!("Only {side} forces an answer from unfinished traces ({FORCE_ANSWER}). A difference may come from that alone.")
     });
+    let second_cells = experiments[1].cells();
+    let counterparts = |a: &Cell| {
+        let is_compared =
+            models.iter().any(|pair| *pair[0] == a.model) && conditions.iter().any(|pair| *pair[0] == a.condition);
+        is_compared.then(|| second_cells.iter().filter(|b| are_counterparts(a, b)).cloned().collect())
+    };
+    let mut gaps = gaps::unpaired("model", names[0], &models, chosen[0]);
+    gaps.extend(gaps::unpaired("condition", names[1], &conditions, chosen[1]));
+    gaps.extend(gaps::unmatched(experiments[1], [&firsts, &seconds], counterparts));
     let cautions = pairs
         .iter()
         .flat_map(|pair| [caution(pair), rounding(pair)])
         .flatten()
         .chain(cuts)
         .chain(forced)
+        .chain(gaps.iter().map(|gap| gap.text.clone()))
         .collect::<BTreeSet<_>>()
         .into_iter()
-        .collect();
-    // B's experiment lists these cells, but a failed condition or other questions left nothing to pair.
-    let is_unmeasured = |b: &&Cell| {
-        firsts
-            .iter()
-            .any(|a| !a.rows.is_empty() && are_counterparts(&a.cell, b) && (query.a != query.b || a.cell != **b))
-            && pairs.iter().all(|[_, paired]| paired.cell != **b)
-    };
-    let unmeasured = (experiments[1].cells().iter().filter(is_unmeasured))
-        .map(|cell| format!("B has no trace in common with A for {}.", experiments[1].describe(cell)))
         .collect();
     let runs_named = runs.each_ref().map(|run| run.id.clone());
     Ok(Comparison {
@@ -157,7 +158,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         metrics,
         warnings: Default::default(),
         cautions,
-        unmeasured,
+        gaps,
     })
 }
 

@@ -11,6 +11,7 @@ mod config_diff;
 mod derived;
 mod drafts;
 mod evidence;
+mod gaps;
 mod grouped;
 mod keeping;
 mod labels;

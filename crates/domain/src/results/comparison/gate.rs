@@ -2,7 +2,7 @@
 //!
 //! A score that cannot be checked fails too, so that a broken run never passes for a good one.
 
-use super::{Comparison, ScoreDifference};
+use super::{Comparison, Gap, ScoreDifference};
 use crate::{
     Error, Result,
     error::unknown_name,
@@ -10,6 +10,7 @@ use crate::{
         Cell, POOLED,
         catalogue::{Better, MetricInfo, Scale},
     },
+    humanize::pluralize,
     results::run::{Run, RunStatus},
 };
 use serde::Serialize;
@@ -45,6 +46,9 @@ pub struct Limit {
     pub metric: String,
     pub direction: Direction,
     pub margin: f64,
+    /// Whether the margin was written with `%` or `pt`.
+    #[serde(skip)]
+    is_in_points: bool,
 }
 
 impl Limit {
@@ -55,7 +59,12 @@ impl Limit {
             let points = margin.strip_suffix('%').or(margin.strip_suffix("pt"));
             let number: f64 = points.unwrap_or(&margin).trim().parse().ok()?;
             let margin = if points.is_some() { number / 100.0 } else { number };
-            (margin.is_finite() && margin >= 0.0).then(|| Self { metric: metric.trim().into(), direction, margin })
+            (margin.is_finite() && margin >= 0.0).then(|| Self {
+                metric: metric.trim().into(),
+                direction,
+                margin,
+                is_in_points: points.is_some(),
+            })
         });
         parsed.ok_or_else(|| {
             let flag = direction.flag();
@@ -65,7 +74,7 @@ impl Limit {
 
     /// Finds the limit's metric, and refuses a limit that no regression could break.
     fn metric_in<'a>(&self, comparison: &'a Comparison) -> Result<&'a MetricInfo> {
-        let (Self { metric, direction, margin }, known) = (self, &comparison.metrics);
+        let (Self { metric, direction, margin, .. }, known) = (self, &comparison.metrics);
         let refusal = |problem: String| Error::Input(format!("{} {metric}={margin}: {problem}", direction.flag()));
         let info = known.iter().find(|info| info.name == *metric);
         let info =
@@ -74,12 +83,16 @@ impl Limit {
                 let cautions: String = comparison.cautions.iter().map(|caution| format!(" {caution}")).collect();
                 refusal(format!("{unknown}. Only the main scores that both runs have are compared.{cautions}"))
             })?;
+        let is_bounded = !matches!(info.scale, Scale::Count | Scale::Number);
         match (direction, info.better) {
             (Direction::Drop, Some(Better::Lower)) => Err(refusal("a lower score is better, so use --max-rise".into())),
             (Direction::Rise, Some(Better::Higher)) => {
                 Err(refusal("a higher score is better, so use --max-drop".into()))
             }
-            _ if *margin >= 1.0 && !matches!(info.scale, Scale::Count | Scale::Number) => {
+            _ if self.is_in_points && !is_bounded => {
+                Err(refusal("this score has no points; give the margin in its own units".into()))
+            }
+            _ if *margin >= 1.0 && is_bounded => {
                 Err(refusal(format!("this score is at most 1; for {margin} points, write {}", margin / 100.0)))
             }
             _ => Ok(info),
@@ -125,6 +138,14 @@ pub struct GateCheck {
 
 impl Gate {
     pub fn check(&self, runs: &[Run; 2], comparison: &Comparison) -> Result<GateResult> {
+        // An unchanged experiment gives the same run again, which may pass. With several arms, the user more likely
+        // forgot to choose two.
+        let experiment = &runs[0].spec.experiment;
+        let is_itself = |row: &ScoreDifference| runs[0].id == runs[1].id && row.against == row.difference.cell;
+        if comparison.differences.iter().all(is_itself) && experiment.cells().len() > experiment.datasets.len() {
+            let problem = "each side would be compared with itself; choose two with --models A B or --conditions A B";
+            return Err(Error::Input(problem.into()));
+        }
         let mut datasets =
             Vec::from_iter(comparison.differences.iter().map(|row| row.difference.cell.dataset.as_str()));
         datasets.sort_unstable();
@@ -133,7 +154,14 @@ impl Gate {
             return Err(Error::Input(unknown_name("dataset", name, datasets)));
         }
         let is_chosen = |row: &&ScoreDifference| self.dataset.iter().all(|name| *name == row.difference.cell.dataset);
-        let (mut checks, mut problems) = (Vec::new(), comparison.unmeasured.clone());
+        let matters = |gap: &&Gap| {
+            self.dataset
+                .as_ref()
+                .zip(gap.dataset.as_ref())
+                .is_none_or(|(chosen, own)| chosen == POOLED || chosen == own)
+        };
+        let mut problems = Vec::from_iter(comparison.gaps.iter().filter(matters).map(|gap| gap.text.clone()));
+        let mut checks = Vec::new();
         for limit in &self.limits {
             let (info, earlier_checks) = (limit.metric_in(comparison)?, checks.len());
             let rows = comparison.differences.iter().filter(|row| row.difference.metric == info.name).filter(is_chosen);
@@ -145,6 +173,7 @@ impl Gate {
         for run in runs.iter().filter(|run| run.status != RunStatus::Done) {
             problems.push(format!("Run {} is {}, so its scores are partial.", run.id, run.status.name()));
         }
+        problems.sort();
         problems.dedup();
         Ok(GateResult { passed: problems.is_empty() && checks.iter().all(|check| check.passed), checks, problems })
     }
@@ -176,9 +205,9 @@ impl Gate {
         let margin = exact(limit.direction.extent_of(limit.margin));
         let verdict = format!("{change} {outcome} the margin of {margin}{doubt}");
         let dataset = if difference.cell.dataset == POOLED { "all datasets" } else { &difference.cell.dataset };
-        let [first, second] = &row.sides;
+        let ([first, second], shared) = (&row.sides, pluralize(row.shared, "shared trace"));
         GateCheck {
-            text: format!("{} on {dataset}, from {first} to {second}: {verdict}.", info.name),
+            text: format!("{} on {dataset}, from {first} to {second}, with {shared}: {verdict}.", info.name),
             cell: difference.cell.clone(),
             limit: Limit { metric: info.name.clone(), ..limit.clone() },
             value,

@@ -45,9 +45,17 @@ pub struct Comparison {
     pub warnings: [Vec<Warning>; 2],
     /// Reasons why the two sides are not directly comparable, such as different protocols.
     pub cautions: Vec<String>,
-    /// A sentence for each cell of the first run whose counterpart in the second run lacks traces to compare it with.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unmeasured: Vec<String>,
+    /// What the comparison leaves out, for a gate to fail on. `cautions` has the same sentences.
+    #[serde(skip)]
+    pub gaps: Vec<Gap>,
+}
+
+/// A model, a condition or a dataset that one of two runs has, and that is not compared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    /// The dataset that it concerns, if it concerns only one.
+    pub dataset: Option<String>,
+    pub text: String,
 }
 
 impl Comparison {
