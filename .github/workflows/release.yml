@@ -33,6 +33,9 @@ jobs:
     container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v4
+      - name: Check that the tag is the version
+        if: github.ref_type == 'tag'
+        run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - name: Choose the container's Python
         if: matrix.container
         run: echo /opt/python/cp311-cp311/bin >>"$GITHUB_PATH"
@@ -40,10 +43,10 @@ jobs:
         if: ${{ !matrix.container }}
         with:
           python-version: "3.11"
-      - uses: dtolnay/rust-toolchain@stable
+      - uses: dtolnay/rust-toolchain@1.95.0
         with:
           targets: wasm32-unknown-unknown
-      - run: python3 -m pip install maturin
+      - run: python3 -m pip install maturin==1.17.3
       - run: scripts/release ${{ matrix.options }}
       - run: scripts/check-install target/archives/*.whl target/archives/*.tar.gz
       - uses: actions/upload-artifact@v4
@@ -62,8 +65,6 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - name: Check that the tag is the version
-        run: ls "throughline-${GITHUB_REF_NAME#v}-"*.whl
       - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes "See CHANGELOG.md." throughline-*
         env:
           GH_TOKEN: ${{ github.token }}
