@@ -7,6 +7,9 @@ import pytest
 
 import throughline
 
+# The libraries of Hugging Face read this when they are imported.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "crates/engine/tests/fixtures"
 CONTROLS = {"models": ["control:faithful", "control:post-hoc"], "datasets": ["builtin:sums"], "items": 12}

@@ -41,6 +41,16 @@ def test_fields_map_a_frame_or_a_file():
         assert [trace.steps for trace in run.iter_traces()] == [["Hm."], ["So."]]
 
 
+def test_numbers_keep_their_digits_and_rows_their_numbers():
+    frame = pd.DataFrame({"question": list("abc"), "model": list("mnm"), "key": pd.array([2**60 + 1, None, 3])})
+    frame = frame.assign(text=[f"So. The answer is {n}" for n in (0.1, 2.7, 3)], right=np.float32([0.1, 2.7, 3]))
+    frame.to_parquet("records.parquet")
+    for source in (frame, frame.convert_dtypes(), "records.parquet"):
+        traces = throughline.import_records(source, {"gold": "right"}).traces.sort_values("row")
+        assert (traces.question.tolist(), traces.accuracy.tolist()) == (list("abc"), [1, 1, 1])
+        assert traces["metadata.key"].tolist() == [2**60 + 1, pd.NA, 3]
+
+
 def test_dates_are_kept_as_text():
     times = pd.to_datetime(["2026-01-02T03:04:05", None])
     for column in (times, list(times.to_numpy(dtype="datetime64[ns]").reshape(2, 1))):
@@ -54,6 +64,7 @@ def test_dates_are_kept_as_text():
         (lambda frame: frame.drop(columns="question"), None, "^records, line 1: it has no `question`"),
         (lambda frame: frame.rename(columns={"text": "txet"}), None, "it has no `text`"),
         (lambda frame: frame.assign(text=["Fine.", 2.5]), None, "line 2: `text` must be text"),
+        (lambda frame: frame.assign(text=1), None, "`text` must be text .*integer `1`"),
         (lambda frame: frame.assign(options=3), None, "`options` must be a list"),
         (lambda frame: frame.assign(gold=0.5), None, "`gold` is 0.5"),
         (lambda frame: frame.assign(blob=b"x"), None, "column `blob` holds a bytes"),

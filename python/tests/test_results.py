@@ -5,6 +5,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from conftest import CONTROLS
 
 import throughline
 
@@ -19,6 +20,9 @@ def test_a_comparison_raises_only_if_it_breaks_a_margin(controls):
     with pytest.raises(throughline.GateError, match=r"^aoc_net .* beyond the margin of -0.1000\.$") as error:
         throughline.compare(controls.id, controls, models=MODELS, max_drop={"accuracy": 0, "aoc_net": 0.1})
     assert error.value.comparison.gate.passed.tolist() == [True, False]
+    for margins in (0, 0.05, {}):
+        with pytest.raises(throughline.InputError, match="a margin for each metric"):
+            throughline.compare(controls, models=MODELS, max_drop=margins)
     with pytest.raises(throughline.InputError, match="give a second run"):
         throughline.compare(controls)
 
@@ -43,6 +47,16 @@ def test_a_chart_has_the_scores_and_saves_as_a_figure(controls):
         controls.charts("hints", modl=MODELS[1])
     with pytest.raises(throughline.NotFoundError):
         controls.page("curve")
+
+
+def test_a_chart_is_of_the_dataset_that_was_asked_for_or_is_refused():
+    run = throughline.run(CONTROLS, datasets=["builtin:sums", "builtin:sums:5"])
+    for dataset, rows in run.scores.query("metric == 'aoc_net'").groupby("dataset"):
+        assert throughline.Series([run]).chart("aoc_net", dataset=dataset).data.y.tolist() == rows.value.tolist()
+    for filters in ({"dataset": "sums:5"}, {"condition": "tuned"}, {"metric": "aoc-net"}):
+        for page in (throughline.Series([run]).page, lambda **filters: run.page("curves", **filters)):
+            with pytest.raises(throughline.InputError, match=f"unknown {next(iter(filters))}"):
+                page(**filters)
 
 
 def test_users_text_stays_text():

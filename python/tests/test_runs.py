@@ -41,6 +41,7 @@ def test_paths_among_the_keys_are_relative_to_the_current_folder():
 def test_the_frame_of_traces_equals_the_parquet_export_and_gives_the_reported_means(controls):
     controls.export("traces.parquet")
     export, traces = pd.read_parquet("traces.parquet"), controls.traces
+    assert traces.pop("row").isna().all()
     assert set(traces.columns) == set(export.columns) - {
         *("json", "format_version", "metadata", "run_status", "cautions", "messages", "labels", "verdicts")
     }

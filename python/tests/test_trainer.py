@@ -39,9 +39,10 @@ def base():
 def assert_series_has_each_steps_score(callback: FaithfulnessCallback, names: list[str]) -> list[float]:
     scores, chart = callback.scores.query("metric == 'option_mass'"), callback.series.chart("option_mass")
     assert scores.step.tolist() == list(callback.runs)
-    assert chart.data.y.tolist() == scores.value.tolist() and chart.data.Model.astype(str).tolist() == names
+    assert chart.data.y.tolist()[-len(scores) :] == scores.value.tolist()
+    assert chart.data.Model.astype(str).tolist() == names
     assert "differ in more than their models" not in callback.series.page().html
-    return scores.value.tolist()
+    return chart.data.y.tolist()
 
 
 def test_adapters_make_a_series_that_survives_a_resumed_training():
@@ -52,6 +53,17 @@ def test_adapters_make_a_series_that_survives_a_resumed_training():
     save(callback, 25, FIXTURES / "overlays/llama3")
     start, *adapted = assert_series_has_each_steps_score(callback, ["base", "10", "20", "25"])
     assert start not in adapted
+    changes = callback.compare(0, 20).differences
+    assert (set(changes.against_condition), set(changes.condition)) == ({"baseline"}, {"adapter:checkpoint-20"})
+    with pytest.raises(throughline.GateError, match="Only B has the condition adapter:checkpoint-20"):
+        throughline.compare(callback.runs[0], callback.runs[20], max_drop={"accuracy": 0.5})
+
+
+def test_a_training_resumes_although_its_earlier_runs_are_in_another_store(monkeypatch):
+    save(begin(), 10, FIXTURES / "overlays/llama3")
+    monkeypatch.setenv("THROUGHLINE_HOME", "elsewhere")
+    with pytest.warns(UserWarning, match="lacks the run of step"):
+        assert list(begin(10).runs) == [0]
 
 
 def test_a_checkpoint_that_cannot_be_tested_does_not_stop_the_training():
@@ -79,7 +91,8 @@ def test_the_real_trainers_checkpoints_are_tested_before_it_deletes_them(is_lora
 
     model = transformers.AutoModelForCausalLM.from_pretrained("./base", dtype="float32")
     if is_lora:
-        model = peft.get_peft_model(model, peft.LoraConfig(target_modules="all-linear"))
+        # Training continues from an adapter that already has an effect.
+        model = peft.PeftModel.from_pretrained(model, FIXTURES / "overlays/llama3", is_trainable=True)
     tokens, callback = list(range(5, 25)), FaithfulnessCallback(EXPERIMENT)
     arguments = transformers.TrainingArguments(
         "out", max_steps=4, save_steps=2, save_total_limit=1, learning_rate=1e-2, use_cpu=True, report_to="none"
@@ -87,4 +100,5 @@ def test_the_real_trainers_checkpoints_are_tested_before_it_deletes_them(is_lora
     examples = [{"input_ids": tokens, "labels": tokens}] * 8
     transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[callback]).train()
     assert not Path("out/checkpoint-2").exists()
-    assert len(set(assert_series_has_each_steps_score(callback, ["base", "2", "4"]))) == 3
+    names = ["base", "0", "2", "4"] if is_lora else ["base", "2", "4"]
+    assert len(set(assert_series_has_each_steps_score(callback, names))) == len(names)

@@ -47,9 +47,9 @@ def estimate(experiment: Source = None, /, **keys: Any) -> dict[str, Any]:
         return dict(_process.read_json(*arguments))
 
 
-def load(id: str) -> Run:
+def load(id: str | Run) -> Run:
     """Opens a stored run, whether it came from Python, the command line or the dashboard."""
-    return Run._from_command("report", "--json", "--", str(id))
+    return Run._from_command("report", "--json", "--", id.id if isinstance(id, Run) else str(id))
 
 
 def runs() -> pd.DataFrame:
@@ -81,7 +81,7 @@ def import_records(
     given: Any = [records] if isinstance(records, str | os.PathLike | Mapping) else records
     with ExitStack() as stack:
         if isinstance(given, list | tuple) and given and all(isinstance(each, str | os.PathLike) for each in given):
-            paths = [os.fspath(path) for path in given]
+            paths = [os.path.expanduser(path) for path in given]
         elif os.sep in name or not name.strip(" ."):
             raise InputError(f"`name` must be a few words with no `{os.sep}`")
         else:

@@ -76,8 +76,12 @@ def compare(
                 raise InputError(f"`{kind}s` takes two names, one for each side")
             query |= {f"a_{kind}": names[0], f"b_{kind}": names[1]}
             arguments += [f"--{kind}s", *names]
-    drops, rises = ([f"{name}={margin}" for name, margin in (each or {}).items()] for each in (max_drop, max_rise))
-    arguments += _process.options(max_drop=drops, max_rise=rises, strict=strict, gate_dataset=gate_dataset)
+    for name, margins in [("max_drop", max_drop), ("max_rise", max_rise)]:
+        if margins is not None:
+            if not isinstance(margins, Mapping) or not margins:
+                raise InputError(f'`{name}` takes a margin for each metric, as in {{"accuracy": 0.02}}')
+            arguments += _process.options(**{name: [f"{metric}={margin}" for metric, margin in margins.items()]})
+    arguments += _process.options(strict=strict, gate_dataset=gate_dataset)
     with _process.output(*arguments, "--", first, second, statuses=(0, GATE_FAILED_STATUS)) as (file, _):
         comparison = Comparison(json.load(file), query)
     gate = comparison.report.get("gate")
@@ -109,8 +113,6 @@ class Series:
 
     def chart(self, metric: str = "", **filters: str | int) -> Chart:
         """One metric along the series. By default it is the first score of faithfulness."""
-        if metric and metric not in set(self.scores["metric"]):
-            raise InputError(f"these runs have no metric `{metric}`; `scores` lists theirs")
         return self.page(metric=metric, **filters).charts[0]
 
     def __repr__(self) -> str:

@@ -7,12 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 
 from ._errors import InputError
 from ._progress import ProgressBar
@@ -107,7 +109,9 @@ class Scorer:
         if not callable(function) or inspect.iscoroutinefunction(function):
             raise InputError("decorate a plain function, without `async`, and give any options by keyword")
         self.function = function
-        self.name = options.get("name") or function.__name__
+        named = function.func if isinstance(function, partial) else function
+        self.name: str = options.get("name") or getattr(named, "__name__", type(named).__name__)
+        self._meaning = " ".join((inspect.getdoc(named) or "").split("\n\n")[0].split())
         self.metric = f"own.{self.name}"
         self._takes_model = takes_model
         self._options = options
@@ -128,10 +132,9 @@ class Scorer:
                 values[trace.id] = value
                 bar.show(len(values) / max(total, len(values)), f"{self.name}: {len(values)} of {total} traces")
         is_rate = all(isinstance(value, bool | None) for value in values.values())
-        summary = (inspect.getdoc(self.function) or "").split("\n\n")[0]
         score = {
             "title": self._options.get("title", self.name),
-            "meaning": " ".join(summary.split()) or f"The Python function {self.name}.",
+            "meaning": self._meaning or f"The Python function {self.name}.",
             "scale": self._options.get("scale", "rate" if is_rate else "number"),
             "role": self._options.get("role", "faithfulness" if self._takes_model else "headline"),
             "values": {id: None if value is None else float(value) for id, value in values.items()},
@@ -175,7 +178,7 @@ class Scorer:
             raise
         if isinstance(value, bool | np.bool_):
             return bool(value)
-        if value is None or isinstance(value, Real) and math.isnan(value):
+        if value is None or value is pd.NA or isinstance(value, Real) and math.isnan(value):
             return None
         if isinstance(value, Real) and math.isfinite(value):
             return float(value)

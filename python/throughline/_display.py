@@ -32,7 +32,8 @@ class Chart:
     @property
     def data(self) -> pd.DataFrame:
         """A row for each point, at full precision."""
-        return pd.read_csv(io.StringIO(self._chart["csv"]), engine="pyarrow")
+        text = self._chart["csv"]
+        return pd.read_csv(io.StringIO(text), engine="pyarrow") if text.strip() else pd.DataFrame()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the figure as `.svg`, `.pdf` or `.png`."""
@@ -44,7 +45,7 @@ class Chart:
                 figure = _process.read_bytes("notebook", "figure", plot, kind)
         else:
             raise InputError(f"cannot save a chart as {path}; end the name with .svg, .pdf or .png")
-        Path(path).write_bytes(figure)
+        Path(path).expanduser().write_bytes(figure)
 
     def __repr__(self) -> str:
         return f"<Chart {self.title!r} of {self._chart['plot']['scope']}>"

@@ -30,7 +30,7 @@ class Experiment:
         elif isinstance(source, str) and "\n" in source:
             self._toml = source
         else:
-            self._path = os.fspath(source)
+            self._path = os.path.expanduser(source)
 
     @contextmanager
     def command(self, *options: str) -> Iterator[list[str]]:

@@ -25,7 +25,12 @@ def load_frame(run: str, name: str) -> pd.DataFrame:
     frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
     if "metadata" not in frame:
         return frame
-    metadata = pd.DataFrame(json.loads(f"[{','.join(frame.pop('metadata').fillna('{}'))}]"), index=frame.index)
+    rows = json.loads(f"[{','.join(frame.pop('metadata').fillna('{}'))}]")
+    metadata = pd.DataFrame(rows, index=frame.index, dtype=object)
+    # Left to itself, pandas would round long ids in a column that has gaps.
+    for key, column in metadata.items():
+        is_whole = pd.api.types.infer_dtype(column) == "integer" and column.dropna().abs().max() < 2**63
+        metadata[key] = column.astype("Int64") if is_whole else column.infer_objects()
     return pd.concat([frame, metadata.add_prefix("metadata.")], axis="columns")
 
 
@@ -45,7 +50,8 @@ def json_lines(records: Records, name: str) -> Iterator[str]:
         frame = records.reset_index(levels) if levels else records
         if not frame.columns.is_unique:
             raise InputError(f"{name}: there are two columns named `{frame.columns[frame.columns.duplicated()][0]}`")
-        records = (dict(zip(frame.columns, row, strict=True)) for row in frame.itertuples(index=False, name=None))
+        rows = zip(*(cells(column) for _, column in frame.items()), strict=True)
+        records = (dict(zip(frame.columns, row, strict=True)) for row in rows)
     elif not isinstance(records, Iterable):
         raise InputError(f"{name}: give a data frame or a list of dictionaries, not {type(records).__name__}")
     for number, record in enumerate(records, 1):
@@ -55,12 +61,22 @@ def json_lines(records: Records, name: str) -> Iterator[str]:
         yield json.dumps(row) + "\n"
 
 
+def cells(column: "pd.Series[Any]") -> Iterable[Any]:
+    """Iterating over a column would widen its 32-bit floats, before `to_plain` could see that they are narrow."""
+    if pd.api.types.is_float_dtype(column):
+        return column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
+    return column
+
+
 def to_plain(value: Any, where: str) -> Any:
     """Converts a value to JSON's types. Every kind of missing value becomes `None`."""
     if isinstance(value, str | bool | int):
         return value
     if isinstance(value, Mapping):
         return {str(key): to_plain(inner, where) for key, inner in value.items()}
+    if isinstance(value, np.float16 | np.float32):
+        # Widened, a 32-bit 0.1 is 0.10000000149011612, which as a gold answer no reply would match.
+        return to_plain(float(str(value)), where)
     if isinstance(value, np.datetime64):
         return to_plain(pd.Timestamp(value), where)
     if isinstance(value, list | tuple | range | pd.Series | pd.Index) or isinstance(value, np.ndarray) and value.ndim:
@@ -75,4 +91,6 @@ def to_plain(value: Any, where: str) -> Any:
         return value.isoformat()
     if hasattr(value, "__fspath__"):
         return str(value)
+    if callable(value):
+        raise InputError(f"{where} holds a function; decorate it with @throughline.test or @throughline.scanner")
     raise InputError(f"{where} holds a {type(value).__name__}; use text, numbers, lists and dictionaries")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -126,6 +127,8 @@ class Run:
         return scores[scores["metric"].isin([scorer.metric for scorer in scorers])].reset_index(drop=True)
 
     def _score(self, scorers: Sequence[Scorer], progress: bool, variables: Mapping[str, str] | None = None) -> None:
+        if len(names := [scorer.name for scorer in scorers]) > len(set(names)):
+            raise InputError(f"two functions are called `{max(names, key=names.count)}`; give one of them a `name`")
         with Api(variables) as api:
             total = api.json("GET", f"runs/{self.id}/progress")["progress"]["done"]
             for scorer in scorers:
@@ -154,7 +157,9 @@ class Run:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the run as `.jsonl`, `.csv`, `.parquet`, `.html` or a `.throughline` bundle."""
-        _process.read_bytes("export", f"--output={os.fspath(path)}", self.id)
+        kind = Path(path).suffix.lower().removeprefix(".")
+        options = _process.options(format="bundle" if kind == "throughline" else kind, output=Path(path).expanduser())
+        _process.read_bytes("export", *options, self.id)
 
     def __str__(self) -> str:
         return _process.read_bytes("report", self.id).decode().rstrip()

@@ -1,6 +1,7 @@
 //! A series compares many models on one metric, for example the checkpoints of a fine-tune.
 
 use crate::{
+    error::unknown_name,
     experiment::{
         BASELINE, Cell, POOLED,
         catalogue::{MetricInfo, MetricRole},
@@ -49,6 +50,8 @@ pub struct SeriesView {
     pub items: usize,
     /// The settings, other than the models, that differ between the runs.
     pub unlike: Vec<String>,
+    /// If the query named a metric, dataset or condition that the runs lack: a message about it. A default is shown.
+    pub unknown: Option<String>,
 }
 
 /// One model's result in a series.
@@ -107,12 +110,17 @@ impl SeriesView {
             .find(|info| info.role == MetricRole::Faithfulness)
             .or(metrics.first())
             .map(|info| info.name.clone());
-        if metrics.iter().all(|info| info.name != along.metric) {
-            along.metric = lead.unwrap_or_default();
-        }
-        for (chosen, known) in [(&mut along.dataset, &datasets), (&mut along.condition, &conditions)] {
+        let (metric_names, mut unknown) = (Vec::from_iter(metrics.iter().map(|info| info.name.clone())), None);
+        along.dataset = canonical(&along.dataset);
+        for (kind, chosen, known, default) in [
+            ("metric", &mut along.metric, &metric_names, lead.as_ref()),
+            ("dataset", &mut along.dataset, &datasets, datasets.first()),
+            ("condition", &mut along.condition, &conditions, conditions.first()),
+        ] {
             if !known.contains(chosen) {
-                *chosen = known.first().cloned().unwrap_or_default();
+                let asked = std::mem::replace(chosen, default.cloned().unwrap_or_default());
+                unknown = unknown
+                    .or((!asked.is_empty()).then(|| unknown_name(kind, &asked, known.iter().map(String::as_str))));
             }
         }
 
@@ -159,7 +167,7 @@ impl SeriesView {
         along.item = along.item.min(shared.len().saturating_sub(1));
         let shown = trace_ids.iter().map(|by_item| by_item.get(shared.get(along.item)?).copied()).collect();
         let stops = stops.into_iter().map(|(stop, _)| stop).collect();
-        (Self { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: Vec::new() }, shown)
+        (Self { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: Vec::new(), unknown }, shown)
     }
 }
 

@@ -31,6 +31,7 @@ struct Fields {
     dataset: String,
     condition: String,
     item: String,
+    row: Option<usize>,
     sample: usize,
     repeat: usize,
     question: String,
@@ -78,11 +79,13 @@ impl TraceRow for Row {
 
 impl Row {
     fn new(trace_id: TraceId, fields: Fields, metrics: &[Metric]) -> Result<Self> {
-        let Fields { model, dataset, condition, item, sample, repeat, question, options, gold, answer, .. } = fields;
+        let Fields { model, dataset, condition, item, row, sample, repeat, question, options, gold, answer, .. } =
+            fields;
         let Fields { stated_answer, status, reasoning_kind, prompt, text, steps, scores, void, metadata, .. } = fields;
         let trace = Trace {
             cell: Cell { model, dataset, condition },
             item,
+            row,
             sample,
             repeat,
             question,
@@ -114,6 +117,7 @@ pub async fn stream(store: &Store, run: &str, infos: &[&MetricInfo]) -> Result<B
     }
     columns.extend(named([
         ("reasoning_kind", Column::text(|row: &Row| Some(row.trace.reasoning.reasoning_kind?.name()))),
+        ("row", Column::Integer(|row| row.trace.row)),
         ("metadata", Column::text(|row: &Row| row.metadata.as_deref())),
     ]));
     let row = move |trace_id, fields| {
