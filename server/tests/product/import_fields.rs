@@ -21,6 +21,7 @@ fn every_format_and_every_way_of_saving_a_table_gives_the_same_traces() {
         ("c.json", json!({ "config": {}, "results": objects }).to_string()),
         ("d.csv", table(",", "\n")),
         ("e.csv", format!("\u{feff}My results\r\n\r\n{}\r\n;;;\r\n", table(";", "\r\n"))),
+        ("fenced.csv", format!("```csv\n{}\n```\n", table(",", "\n"))),
         ("f.tsv", table("\t", "\n")),
     ];
     files.iter().for_each(|(name, text)| lab.write(name, text));

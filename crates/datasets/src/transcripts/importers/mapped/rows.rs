@@ -181,7 +181,9 @@ fn delimited(text: &str, file: &Path, mapping: &Mapping, visit: Visitor) -> Resu
         let cells = headings.iter().enumerate().filter(|(_, heading)| !heading.is_empty());
         Ok((number, Value::Object(cells.map(|(index, heading)| (heading.clone(), cell(index))).collect())))
     };
-    let is_below =
-        |(number, fields): &table::Record| *number > first && !fields.as_ref().is_ok_and(|fields| *fields == headings);
+    // A table that was copied from Markdown ends with a code fence.
+    let is_below = |(number, fields): &table::Record| {
+        *number > first && !fields.as_ref().is_ok_and(|fields| *fields == headings || *fields == ["```"][..])
+    };
     visit_all(table::records(text, separator).filter(is_below).map(row), visit)
 }
