@@ -13,7 +13,6 @@ use crate::{
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::{MetricInfo, MetricRole},
-    humanize::last_path_part,
     results::{
         comparison::{SeriesPoint, SeriesQuery, SeriesView},
         warning::warning_summary,
@@ -22,8 +21,8 @@ use domain::{
 use leptos::prelude::*;
 use std::collections::BTreeSet;
 
-/// The name of the model itself, in a series of its adapters.
-const NO_ADAPTER: &str = "base";
+/// The name of the model itself, in a series of its adapters or checkpoints.
+const BASE: &str = "base";
 
 pub fn page(data: &SeriesView) -> AnyView {
     let SeriesView { along: query, metrics, datasets, conditions, stops: checkpoints, unlike: config_diff, .. } = data;
@@ -79,7 +78,7 @@ pub fn page(data: &SeriesView) -> AnyView {
 fn point_names(points: &[SeriesPoint]) -> Vec<String> {
     let is_of_adapters = points.iter().any(|point| point.adapter.is_some());
     let name = |point: &SeriesPoint| match is_of_adapters {
-        true => point.adapter.clone().unwrap_or(NO_ADAPTER.into()),
+        true => point.adapter.clone().unwrap_or(BASE.into()),
         false => point.model.clone(),
     };
     let names = Vec::from_iter(points.iter().map(name));
@@ -87,14 +86,13 @@ fn point_names(points: &[SeriesPoint]) -> Vec<String> {
     training_steps(&names).unwrap_or_else(|| short_names(&names))
 }
 
-/// Names checkpoints such as `out/checkpoint-100` by their steps, if all but one model are checkpoints at different
-/// steps.
+/// If the models are one model and then checkpoints such as `out/checkpoint-100`, names the checkpoints by their steps.
 fn training_steps(models: &[&str]) -> Option<Vec<String>> {
-    let step = |model: &str| Some(model.rsplit_once("checkpoint-")?.1.parse::<u64>().ok()?.to_string());
-    let steps: BTreeSet<String> = models.iter().filter_map(|model| step(model)).collect();
-    let has_one_other = models.iter().filter(|model| step(model).is_none()).count() == 1;
-    let names = models.iter().map(|model| step(model).unwrap_or_else(|| last_path_part(model).into()));
-    (has_one_other && steps.len() + 1 == models.len() && !steps.is_empty()).then(|| names.collect())
+    let step = |model: &&str| Some(model.rsplit_once("checkpoint-")?.1.parse::<u64>().ok()?.to_string());
+    let (first, later) = models.split_first()?;
+    let steps: Vec<String> = later.iter().map(step).collect::<Option<_>>()?;
+    let are_distinct = BTreeSet::from_iter(&steps).len() == steps.len();
+    (step(first).is_none() && !steps.is_empty() && are_distinct).then(|| [vec![BASE.into()], steps].concat())
 }
 
 /// Shortens the models' names by removing the words that all of them begin or end with.
