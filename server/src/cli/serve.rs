@@ -88,12 +88,11 @@ async fn serve(listener: TcpListener, services: Services, options: &Options) -> 
     let served = if is_shared { services.confined(services.environment().allowlist()?) } else { services.clone() };
     let (owner, is_read_only) = (OwnerToken::new(address.port())?, services.store().is_read_only());
     let url = format!("http://{address}");
-    // A parent program is given the token directly, so that the token file of the user's own server stays valid.
-    if !attached::send(&Event::Serving {
-        url: &url,
-        token: &owner.secret,
-        needs_token: !can_identify_accounts(address),
-    }) {
+    if attached::is_attached() {
+        // A parent program is given the token directly, so that the token file of the user's own server stays valid.
+        let needs_token = !can_identify_accounts(address);
+        attached::send(&Event::Serving { url: &url, token: &owner.secret, needs_token });
+    } else {
         // A full disk must not keep the dashboard from starting.
         let is_saved = !is_shared && !is_read_only && owner.save(&services.environment().home).is_ok();
         output::print(format!("Throughline is at {url}"))?;
