@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 from old_schema import copy_to_version
-from product import FORCED, TINY_MODEL, Lab
+from product import FORCED, TINY_MODEL, Lab, create_database
 
 TOLERANCE = 1e-4
 
@@ -209,10 +209,9 @@ class Trials:
         if not (url and control):
             require("CI" not in os.environ, "CI has no PostgreSQL")
             return "skipped: it needs scripts/with-postgres"
-        subprocess.run(["psql", "-qc", "CREATE DATABASE mishaps", url.replace("DATABASE", "postgres")], check=True)
         experiment = TRANSCRIPTS.replace("400", "600")
         expected = self.lab().run(experiment)
-        lab = self.lab(experiment, THROUGHLINE_DATABASE_URL=url.replace("DATABASE", "mishaps"))
+        lab = self.lab(experiment, THROUGHLINE_DATABASE_URL=create_database(url, "mishaps"))
         with lab.serving("serve") as server:
             path = f"/api/runs/{server.json('/api/runs', {'toml': experiment})['run']}"
             while server.json(f"{path}/progress")["progress"]["done"] == 0:

@@ -18,6 +18,12 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0\n"
 
 
+def create_database(postgres: str, name: str) -> str:
+    """Creates a database and returns its URL. `postgres` is the THROUGHLINE_TEST_POSTGRES of scripts/with-postgres."""
+    subprocess.run(["psql", "-qc", f"CREATE DATABASE {name}", postgres.replace("DATABASE", "postgres")], check=True)
+    return postgres.replace("DATABASE", name)
+
+
 @dataclass
 class Server:
     address: str

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from product import FORCED, ROOT, TINY_MODEL, Lab, Server
+from product import FORCED, ROOT, TINY_MODEL, Lab, Server, create_database
 
 CONFIGURATION = """
 ClusterName=throughline
@@ -160,9 +160,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (postgres := os.environ.get("THROUGHLINE_TEST_POSTGRES")):
         raise SystemExit("run this under scripts/with-postgres")
-    database = f"slurm_{os.getpid()}"
-    subprocess.run(["psql", "-qc", f"CREATE DATABASE {database}", postgres.replace("DATABASE", "postgres")], check=True)
-    shared = {"THROUGHLINE_DATABASE_URL": postgres.replace("DATABASE", database), "THROUGHLINE_DEVICE": "cpu"}
+    database = create_database(postgres, f"slurm_{os.getpid()}")
+    shared = {"THROUGHLINE_DATABASE_URL": database, "THROUGHLINE_DEVICE": "cpu"}
     experiment = f"""
         models = ["{options.model or TINY_MODEL}"]
         datasets = ["builtin:sums:5"]

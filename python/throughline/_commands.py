@@ -11,7 +11,7 @@ from . import _process
 from ._errors import InputError, PausedError
 from ._experiment import Experiment, Source
 from ._frames import Records, from_rows, json_lines
-from ._run import Run
+from ._run import Run, run_id
 from ._server import Api
 
 
@@ -49,7 +49,7 @@ def estimate(experiment: Source = None, /, **keys: Any) -> dict[str, Any]:
 
 def load(id: str | Run) -> Run:
     """Opens a stored run, whether it came from Python, the command line or the dashboard."""
-    return Run._from_command("report", "--json", "--", id.id if isinstance(id, Run) else str(id))
+    return Run._from_command("report", "--json", "--", run_id(id))
 
 
 def runs() -> pd.DataFrame:

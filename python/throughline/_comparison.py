@@ -12,7 +12,7 @@ from ._display import Chart, Page
 from ._errors import GateError, InputError
 from ._findings import Findings
 from ._frames import CELL, from_rows
-from ._run import DIFFERENCE, Run
+from ._run import DIFFERENCE, Run, run_id
 
 GATE_FAILED_STATUS = 3
 
@@ -68,7 +68,7 @@ def compare(
     """
     if b is None and not (models or conditions):
         raise InputError("give a second run, or two `models` or `conditions` of this one")
-    first, second = (run.id if isinstance(run, Run) else str(run) for run in (a, a if b is None else b))
+    first, second = run_id(a), run_id(a if b is None else b)
     query, arguments = {"a": first, "b": second}, ["compare", "--json"]
     for kind, names in [("model", models), ("condition", conditions)]:
         if names is not None:

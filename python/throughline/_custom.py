@@ -120,9 +120,9 @@ class Scorer:
     def __call__(self, *arguments: Any) -> Score:
         return self.function(*arguments)
 
-    def _check_name(self, api: Api, run: str) -> None:
-        """Has the binary refuse a bad name now, and not after every trace has been scored."""
-        api.request("GET", f"runs/{run}/{self._route}/wanted")
+    def _wanted(self, api: Api, run: str) -> list[bytes]:
+        """The training traces that wait to be ranked by this function, as JSON. The binary refuses a bad name."""
+        return api.request("GET", f"runs/{run}/{self._route}/wanted").splitlines()
 
     def _apply(self, api: Api, run: str, traces: Iterable[Trace], total: int, progress: bool) -> None:
         """Scores the traces, and stores their values. A failure stores none, so a score never mixes two attempts."""
@@ -143,7 +143,7 @@ class Scorer:
 
     def _rank_examples(self, api: Api, run: str, progress: bool) -> bool:
         """Scores the training traces that a paused run wants ranked by this function. Returns whether it had any."""
-        lines = api.request("GET", f"runs/{run}/{self._route}/wanted").splitlines()
+        lines = self._wanted(api, run)
         if lines:
             self._apply(api, run, (Trace(run, json.loads(line)) for line in lines), len(lines), progress)
         return bool(lines)

@@ -131,8 +131,9 @@ class Run:
             raise InputError(f"two functions are called `{max(names, key=names.count)}`; give one of them a `name`")
         with Api(variables) as api:
             total = api.json("GET", f"runs/{self.id}/progress")["progress"]["done"]
+            # This has the binary refuse a bad name now, and not after every trace has been scored.
             for scorer in scorers:
-                scorer._check_name(api, self.id)
+                scorer._wanted(api, self.id)
             for scorer in scorers:
                 with closing(self.iter_traces()) as traces:
                     scorer._apply(api, self.id, traces, total, progress)
@@ -169,3 +170,7 @@ class Run:
 
     def _repr_html_(self) -> str:
         return self.page()._repr_html_()
+
+
+def run_id(run: Run | str) -> str:
+    return run.id if isinstance(run, Run) else str(run)

@@ -9,10 +9,14 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from product import create_database
 
 LATENCY = 0.2
 
@@ -54,9 +58,8 @@ def alone(binary: Path, experiment: str, home: str) -> float:
 
 def on_workers(binary: Path, experiment: str, home: str, count: int) -> float:
     """Runs the experiment on an empty database, and returns the seconds until the last worker exits."""
-    url, name = os.environ["THROUGHLINE_TEST_POSTGRES"], f"workers_{count}"
-    subprocess.run(["psql", "-qc", f"CREATE DATABASE {name}", url.replace("DATABASE", "postgres")], check=True)
-    variables = {**os.environ, "THROUGHLINE_HOME": home, "THROUGHLINE_DATABASE_URL": url.replace("DATABASE", name)}
+    database = create_database(os.environ["THROUGHLINE_TEST_POSTGRES"], f"workers_{count}")
+    variables = {**os.environ, "THROUGHLINE_HOME": home, "THROUGHLINE_DATABASE_URL": database}
     serve = [str(binary), "serve", "--listen", "127.0.0.1:0", "--no-worker"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, env=variables, text=True) as server:
         try:
