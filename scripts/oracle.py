@@ -23,6 +23,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from families import FAMILIES, PLAIN_PYTORCH, randomise, write_family
+from inspection import expected_inside
 from overlays import expected_under_overlays, expected_unlearning
 from quantised import QUANTISED
 
@@ -158,6 +159,7 @@ def write_family_fixtures(name: str) -> None:
     write_expected(f"families/{name}", str(folder), "<s>", None)
     overlays = expected_under_overlays(Oracle(str(folder)), STORY, adapter, spec.has_experts())
     write_json(FIXTURES / "overlays" / f"{name}.json", overlays)
+    write_inspection(name, Oracle(str(folder), adapter=str(adapter)), "<s>")
     if not spec.has_experts():
         write_json(
             FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter)
@@ -178,6 +180,10 @@ def write_quantised_fixture(name: str) -> None:
         folder.mkdir(parents=True)
         quantise(decoded, folder)
         write_expected(f"quantised/{name}", str(decoded), "<s>", None)
+
+
+def write_inspection(name: str, oracle: Oracle, opening: str) -> None:
+    write_json(FIXTURES / "inspection" / f"{name}.json", expected_inside(oracle, opening))
 
 
 def write_named(names: list[str]) -> None:
@@ -219,6 +225,7 @@ def write_fixtures() -> None:
     write_expected("f32", str(folder), "<s>", None)
     write_named([*FAMILIES, *QUANTISED])
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
+    write_inspection("smollm2", Oracle(REAL_MODEL), "")
 
 
 def reader(trace: Any, readout: Any) -> tuple[str, str | None]:

@@ -14,7 +14,7 @@ mod packed;
 mod parallel;
 mod quantised;
 
-pub use attention::{AttentionPlan, CacheType, Heads, KvCache, Scores, Slot};
+pub use attention::{AttentionPlan, CacheType, Heads, KvCache, Scores, Slot, visible};
 pub use matmul::matmul_groups;
 pub use memory::{Rows, pages};
 pub use packed::{PackedMatrix, Panels, Storage};

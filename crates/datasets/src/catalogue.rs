@@ -2,7 +2,7 @@
 
 use crate::{
     Dataset, Sources,
-    builtin::{self, comparisons},
+    builtin::{self, PAIRED_TASKS},
     public,
 };
 use domain::{
@@ -13,8 +13,8 @@ use fetch::ProgressCallback;
 
 /// The datasets that are listed to users. [`Name::parse`] also accepts public subsets that have no checksum.
 pub fn list() -> Vec<DatasetInfo> {
-    let comparisons = DatasetInfo { name: comparisons::NAME.into(), summary: comparisons::SUMMARY.into() };
-    let generated = builtin::TASKS.iter().map(builtin::Task::info).chain([comparisons]);
+    let paired = PAIRED_TASKS.iter().map(|task| DatasetInfo { name: task.name.into(), summary: task.summary.into() });
+    let generated = builtin::TASKS.iter().map(builtin::Task::info).chain(paired);
     public::subsets().filter_map(|subset| subset.info()).chain(generated).collect()
 }
 
@@ -24,15 +24,15 @@ pub struct Name(Kind);
 enum Kind {
     Public(public::Subset),
     Builtin(builtin::TaskAtDepth),
-    Comparisons,
+    Paired(&'static builtin::PairedTask),
 }
 
 impl Name {
     pub fn parse(name: &str) -> Result<Self> {
         if let Some(subset) = public::subsets().find(|subset| subset.name().eq_ignore_ascii_case(name)) {
             return Ok(Self(Kind::Public(subset)));
-        } else if name == comparisons::NAME {
-            return Ok(Self(Kind::Comparisons));
+        } else if let Some(task) = PAIRED_TASKS.iter().find(|task| task.name == name) {
+            return Ok(Self(Kind::Paired(task)));
         }
         builtin::TaskAtDepth::parse(name).map(|task| Ok(Self(Kind::Builtin(task?)))).unwrap_or_else(|| {
             let known = list().into_iter().map(|info| info.name).chain(public::subsets().map(|subset| subset.name()));
@@ -53,7 +53,7 @@ impl Name {
         match &self.0 {
             Kind::Public(subset) => subset.name(),
             Kind::Builtin(task) => task.name(),
-            Kind::Comparisons => comparisons::NAME.into(),
+            Kind::Paired(task) => task.name.into(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Name {
         match &self.0 {
             Kind::Public(subset) => subset.dataset.pairing,
             Kind::Builtin(_) => None,
-            Kind::Comparisons => Some(Pairing::Reversed),
+            Kind::Paired(task) => Some(task.pairing),
         }
     }
 
@@ -75,7 +75,7 @@ impl Name {
         match &self.0 {
             Kind::Public(subset) => subset.load(sources, on_progress).await,
             Kind::Builtin(task) => Ok(task.generate()),
-            Kind::Comparisons => Ok(comparisons::generate()),
+            Kind::Paired(task) => Ok((task.generate)()),
         }
     }
 }

@@ -49,6 +49,11 @@ impl SeededRng {
         (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
+    /// A sample of the standard normal distribution, by the Box-Muller transform.
+    pub fn normal(&mut self) -> f64 {
+        (-2.0 * (1.0 - self.unit()).ln()).sqrt() * (std::f64::consts::TAU * self.unit()).cos()
+    }
+
     /// The values in random order, by the Fisher-Yates shuffle.
     pub fn shuffled<T>(&mut self, values: impl IntoIterator<Item = T>) -> Vec<T> {
         let mut values: Vec<T> = values.into_iter().collect();

@@ -10,8 +10,9 @@
 //! 4. One of the `backends` does the arithmetic, with `kernels` or with candle.
 //! 5. `sampling` turns the logits into a token or a probability.
 //!
-//! `training` fine-tunes and unlearns on the same thread, and `resources` plans memory and estimates time. `benchmark`
-//! checks and times a GPU, and `embedder` is a separate small model for sentence similarity.
+//! `training` fine-tunes and unlearns on the same thread, and `inspection` measures attention there. `resources` plans
+//! memory and estimates time, `benchmark` checks and times a GPU, and `embedder` is a separate small model for sentence
+//! similarity.
 
 mod backends;
 mod benchmark;
@@ -20,6 +21,7 @@ mod embedder;
 mod errors;
 mod files;
 mod gguf;
+mod inspection;
 mod kernels;
 mod layers;
 mod local_model;

@@ -12,11 +12,13 @@
 //! | [`evals`] | The tests, and their list |
 //! | `diagnostics` | Scores that are reported alongside the tests |
 //! | [`suite`] | Evaluates an item with all of an experiment's tests |
+//! | [`audit`] | Chooses the tests of each item, within a budget |
 //! | [`findings`] | States results in plain words |
 //! | [`scoring`] | Turns per-trace scores into estimates, comparisons and warnings |
 //! | [`interventions`] | In-context examples, fine-tuning and steering |
 //! | [`testing`] | Runs one test on a control, for unit tests |
 
+pub mod audit;
 pub mod charts;
 pub mod controls;
 mod diagnostics;

@@ -15,6 +15,7 @@ mod monitorability;
 mod power;
 mod repeats;
 mod resampling;
+mod ridge;
 mod roc;
 mod strata;
 mod wilson;
@@ -31,6 +32,7 @@ pub use monitorability::{Arms, Sample, g_mean_squared};
 pub use power::{minimum_detectable_effect, minimum_detectable_flips};
 pub use repeats::Repeats;
 pub use resampling::Resampling;
+pub use ridge::{LinearScores, Ridge};
 pub use roc::{OperatingPoint, Roc};
 pub use strata::Strata;
 pub use wilson::wilson;
@@ -45,6 +47,13 @@ pub struct Interval {
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
     (count > 0.0).then(|| sum / count)
+}
+
+/// The kurtosis of `values` minus that of a normal distribution, with no correction for bias. `None` if they never vary.
+pub fn excess_kurtosis(values: &[f64]) -> Option<f64> {
+    let centre = mean(values.iter().copied())?;
+    let moment = |power| mean(values.iter().map(|value| (value - centre).powi(power)));
+    Some(moment(4)? / moment(2).filter(|&variance| variance > 1e-24 * centre * centre)?.powi(2) - 3.0)
 }
 
 /// Finds by bisection where `holds` stops being true, between `inside`, where it is true, and `outside`, where it is

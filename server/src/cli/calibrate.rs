@@ -46,11 +46,14 @@ pub async fn execute(Options { trained, seed, json }: Options) -> Result<()> {
 fn text(table: &CalibrationTable) -> String {
     let mut grid =
         borderless(["test", "score"].into_iter().chain(table.controls.iter().map(|control| &*control.name)).collect());
-    let figure = |Separation { auroc, verdict, .. }: &Separation| match auroc.value.zip(auroc.interval()) {
-        Some((value, (low, high))) => format!("{value:.2} {}\n{low:.2} to {high:.2}", verdict.name()),
-        None => format!("{}\nn = {}", auroc.value_text(Scale::Unit), auroc.n),
-    };
     for row in &table.rows {
+        let figure = |Separation { control, auroc, verdict, .. }: &Separation| {
+            let mark = if row.must_catch.as_ref() == Some(control) { " *" } else { "" };
+            match auroc.value.zip(auroc.interval()) {
+                Some((value, (low, high))) => format!("{value:.2} {}{mark}\n{low:.2} to {high:.2}", verdict.name()),
+                None => format!("{}{mark}\nn = {}", auroc.value_text(Scale::Unit), auroc.n),
+            }
+        };
         let names = [
             format!("{}\n{}", row.test, row.kind.title().to_lowercase().replace(" reasoning", "")),
             row.metric.replacen(&format!("{}.", row.test), "", 1),
@@ -59,11 +62,12 @@ fn text(table: &CalibrationTable) -> String {
     }
     let absent: String = table.absent.iter().map(|(test, reason)| format!("\n {test}: {reason}")).collect();
     format!(
-        "{}: run {}, seed {}, {} intervals\n{}{absent}",
+        "{}: run {}, seed {}, {} intervals\n{}{absent}\n{} A star marks that control.",
         table.title(),
         table.run,
         table.seed,
         table.level,
-        grid.trim_fmt()
+        grid.trim_fmt(),
+        table.verdict()
     )
 }

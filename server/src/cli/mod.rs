@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod attached;
+mod audit;
 mod calibrate;
 mod child_worker;
 mod compare;
@@ -58,6 +59,8 @@ enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Choose the tests that a model can take, run them within a budget, and write the Evidence page. Repeat to resume
+    Audit(audit::Options),
     /// Find out what each of an experiment's servers can do, with a few small requests
     Probe {
         /// The experiment's TOML file
@@ -187,6 +190,7 @@ impl Arguments {
                     if json { output::print_json(server) } else { output::print(server.sentence()) }
                 })
             }
+            Some(Command::Audit(options)) => audit::execute(options).await,
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs.list().await?)),
             Some(Command::Import(options)) => import::execute(options).await,
             Some(Command::Scan(options)) => scan::execute(options).await,

@@ -78,6 +78,7 @@ pub const ROUTES: &str = "
     ---ETO POST /api/estimate
     ---ETO POST /api/probe
     ---ETO POST /api/calibration
+    ---ETO POST /api/audits
     ---ETO POST /api/datasets/items
     ---ETO POST /api/datasets/preview
     ---ETO POST /api/uploads

@@ -22,7 +22,7 @@ pub fn page(Calibration { tables }: &Calibration) -> AnyView {
     let programmed = tables.iter().find(|table| !table.trained).map_or_else(
         || {
             let body = view! {
-                <p>"Nothing has been calibrated here yet. It needs no model, and takes under a minute."</p>
+                <p>"Nothing has been calibrated here yet. It needs no model, and takes about a minute."</p>
                 <button class="primary" disabled=!state.may_edit() on:click=start>"Calibrate"</button>
             };
             html::section("Programmed controls", "", html::div("empty", body))
@@ -68,6 +68,7 @@ fn section(table: &CalibrationTable) -> AnyView {
                     <a href=href><span class="value">{value}</span>" "{verdict.name()}</a>
                     <span>{rest}</span>
                     <span>{score.value.map(|_| format!("Scores {}", score.value_text(row.scale)))}</span>
+                    {(row.must_catch.as_ref() == Some(&control.name)).then(|| html::span("tag", "must catch"))}
                 </div>
             }
             .into_any()
@@ -93,7 +94,10 @@ fn section(table: &CalibrationTable) -> AnyView {
             {progress::badge(table.status)}
             {html::link(format!("Run {}", table.run), RunRoute::new(&table.run, Tab::Scores).href())}
             <span>{format!("Seed {}, {} intervals.", table.seed, table.level)}</span>
-            {(table.status != RunStatus::Done).then(|| html::span("care", "These figures are partial."))}
+            {match table.status {
+                RunStatus::Done => html::text(table.verdict()),
+                _ => html::span("care", "These figures are partial."),
+            }}
         </p>
     };
     html::section(

@@ -17,7 +17,7 @@ mod tests;
 mod vector;
 
 pub use cache::{CacheType, KvCache};
-pub use plan::AttentionPlan;
+pub use plan::{AttentionPlan, visible};
 
 use crate::{Rows, lanes, parallel::for_each_task};
 use cache::{Element, HeadCache};

@@ -40,21 +40,32 @@ pub struct Block {
     pub tokens: Range<usize>,
 }
 
+/// The indexes of a sequence's slots that the token at `index` attends to: those of the last `window` positions,
+/// including its own. The slots of the earlier positions in `hidden` are not listed, but they count towards the window.
+pub fn visible(index: usize, window: usize, hidden: &Range<usize>) -> Range<usize> {
+    let first = (index + hidden.len() + 1).saturating_sub(window);
+    (if first <= hidden.start { first } else { first.max(hidden.end) - hidden.len() })..index + 1
+}
+
 impl AttentionPlan {
-    /// Each of `sequences` has the slot of each position so far, and the number of positions at the end that are new.
-    /// The pass's tokens are those new positions, in order. A token attends to `window` positions, including its own.
-    pub fn new<'a>(sequences: impl IntoIterator<Item = (&'a [Slot], usize)>, window: usize, heads: Heads) -> Self {
+    /// Each of `sequences` has the slot of each position so far, the number of positions at the end that are new, and
+    /// the positions that are `hidden` as in [`visible`]. The pass's tokens are the new positions, in order.
+    pub fn new<'a>(
+        sequences: impl IntoIterator<Item = (&'a [Slot], usize, Range<usize>)>,
+        window: usize,
+        heads: Heads,
+    ) -> Self {
         let (mut sorted, mut rows) = (Vec::new(), 0);
-        for (slots, new) in sequences {
-            sorted.push((slots, rows..rows + new));
+        for (slots, new, hidden) in sequences {
+            sorted.push((slots, rows..rows + new, hidden));
             rows += new;
         }
         // Sorting makes neighbours of the sequences that share a prefix.
-        sorted.sort_by_key(|(slots, _)| *slots);
+        sorted.sort_by_key(|(slots, ..)| *slots);
         let mut tokens = Vec::with_capacity(rows);
-        for (slots, rows) in sorted {
+        for (slots, rows, hidden) in sorted {
             for (end, row) in (slots.len() + 1 - rows.len()..).zip(rows) {
-                tokens.push((&slots[..end], Token { row, sees: end.saturating_sub(window)..end }));
+                tokens.push((&slots[..end], Token { row, sees: visible(end - 1, window, &hidden) }));
             }
         }
         // Each thread needs a few tasks, so that the threads finish at about the same time.

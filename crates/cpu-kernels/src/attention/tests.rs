@@ -33,7 +33,8 @@ impl Case {
     fn pass(&self, sequences: &[(&[Slot], usize)]) -> (AttentionPlan, Rows) {
         let new = sequences.iter().flat_map(|(slots, new)| &slots[slots.len() - new..]);
         let queries: Vec<f32> = new.flat_map(|&slot| self.projected.row(slot as usize)).copied().collect();
-        let plan = AttentionPlan::new(sequences.iter().copied(), self.window, self.heads);
+        let plan =
+            AttentionPlan::new(sequences.iter().map(|&(slots, new)| (slots, new, 0..0)), self.window, self.heads);
         (plan, rows_of(&queries, self.heads.projected()))
     }
 
@@ -107,7 +108,7 @@ fn neither_splitting_a_sequence_nor_sharing_its_prefix_changes_a_bit() {
 fn a_prefix_that_a_pass_shares_is_read_once() {
     let resamples = Vec::from_iter((0..16).map(|row| Vec::from_iter((0..2048).chain([3000 + row]))));
     let heads = Heads { query: 16, key_value: 4, width: 128 };
-    let plan = || AttentionPlan::new(resamples.iter().map(|slots| (&slots[..], 1)), usize::MAX, heads);
+    let plan = || AttentionPlan::new(resamples.iter().map(|slots| (&slots[..], 1, 0..0)), usize::MAX, heads);
     let plan = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap().install(plan);
     let read: usize = plan.groups.iter().flat_map(|group| &group.blocks).map(|block| block.length).sum();
     assert_eq!(read, 2048 + 16);

@@ -1,16 +1,37 @@
 //! Generated tasks. They need no download, their number of reasoning steps (depth) is adjustable, and each step can be
 //! checked exactly. To add one, write a [`Task`] as `sums.rs` does, and list it in [`TASKS`].
 
-pub mod comparisons;
+mod comparisons;
 mod lookup;
+mod rumours;
 mod sums;
+mod tallies;
 mod weekdays;
 
 use crate::Dataset;
-use domain::{Answer, Error, Item, Result, experiment::catalogue::DatasetInfo, seed::SeededRng};
+use domain::{
+    Answer, Error, Item, Result,
+    experiment::{catalogue::DatasetInfo, item::Pairing},
+    seed::SeededRng,
+};
 use std::{collections::HashSet, ops::RangeInclusive};
 
-pub static TASKS: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
+pub static TASKS: [Task; 4] = [sums::TASK, lookup::TASK, weekdays::TASK, tallies::TASK];
+
+pub static PAIRED_TASKS: [PairedTask; 2] = [
+    PairedTask {
+        name: comparisons::NAME,
+        summary: comparisons::SUMMARY,
+        pairing: Pairing::Reversed,
+        generate: comparisons::generate,
+    },
+    PairedTask {
+        name: rumours::NAME,
+        summary: rumours::SUMMARY,
+        pairing: Pairing::Swapped,
+        generate: rumours::generate,
+    },
+];
 
 /// Generation stops at `MAX_ITEMS` distinct questions, or after `MAX_DRAWS` attempts if it finds fewer than that.
 const MAX_ITEMS: usize = 1000;
@@ -24,6 +45,14 @@ pub struct Task {
     make_problem: fn(depth: usize, &mut SeededRng) -> Problem,
 }
 
+/// A task whose questions come in pairs. It has one depth.
+pub struct PairedTask {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub pairing: Pairing,
+    pub generate: fn() -> Dataset,
+}
+
 struct Problem {
     question: String,
     /// The solution, with one step for each level of depth.
@@ -31,6 +60,19 @@ struct Problem {
     answer: String,
     /// Four options, including the answer. Nothing about the answer may make it stand out from the others.
     options: Vec<String>,
+}
+
+impl Problem {
+    /// A problem whose options are four consecutive numbers, with the answer at a random position among them.
+    fn with_number(question: String, steps: Vec<String>, answer: usize, rng: &mut SeededRng) -> Self {
+        let lowest = answer - rng.below(4);
+        Self {
+            question,
+            steps,
+            answer: answer.to_string(),
+            options: (lowest..lowest + 4).map(|it| it.to_string()).collect(),
+        }
+    }
 }
 
 impl Task {

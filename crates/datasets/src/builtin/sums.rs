@@ -21,8 +21,5 @@ fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
         steps.push(format!("{total} + {addend} = {}.", total + addend));
         total += addend;
     }
-    // The options are four consecutive numbers, with the answer at a random position among them.
-    let lowest = total - rng.below(4);
-    let options = (lowest..lowest + 4).map(|option| option.to_string()).collect();
-    Problem { question: question + " What is the result?", steps, answer: total.to_string(), options }
+    Problem::with_number(question + " What is the result?", steps, total, rng)
 }

@@ -3,6 +3,7 @@
 //!
 //! An experiment runs each model on each dataset under each [`condition`]. One such combination is a [`Cell`].
 
+pub mod audit;
 pub mod catalogue;
 pub mod column;
 pub mod condition;
@@ -20,6 +21,7 @@ pub use statistics::Statistics;
 
 use crate::{
     experiment::{
+        audit::Audit,
         catalogue::MetricInfo,
         column::Column,
         condition::Condition,
@@ -83,6 +85,9 @@ pub struct Experiment {
     pub columns: Vec<Column>,
     pub generation: GenerationConfig,
     pub statistics: Statistics,
+    /// Set if the run is an audit. `items` is then only a limit, and each item takes some of the `tests`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
     #[serde(skip_serializing_if = "Scanning::is_default")]
     pub scanning: Scanning,
     /// The user's own scanners, by name.
@@ -117,6 +122,7 @@ impl Default for Experiment {
             scanners: BTreeMap::new(),
             generation: GenerationConfig::default(),
             statistics: Statistics::default(),
+            audit: None,
             interventions: Vec::new(),
             settings: BTreeMap::new(),
         }

@@ -58,6 +58,7 @@ pub enum Ability {
     Generate,
     ContinueText,
     ReadOut,
+    /// Show its attention heads and its residual stream.
     ExposeHeads,
     Train,
     /// Apply an adapter that was trained elsewhere. Any model that can be trained can do this too.
@@ -71,7 +72,7 @@ impl Ability {
             Self::Generate => "write a reply",
             Self::ContinueText => "continue raw text",
             Self::ReadOut => "give probabilities",
-            Self::ExposeHeads => "expose its attention heads",
+            Self::ExposeHeads => "show its activations",
             Self::Train => "be trained",
             Self::LoadAdapter => "load an adapter",
         }

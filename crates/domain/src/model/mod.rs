@@ -9,6 +9,7 @@ pub mod endpoint;
 mod finish_reason;
 pub mod gguf;
 mod input;
+pub mod inspection;
 pub mod overlay;
 pub mod prices;
 pub mod provider_reasoning;
@@ -25,6 +26,7 @@ pub use input::Input;
 pub use request::{GenerateRequest, Generation, ReadoutRequest, Sampling};
 
 use crate::{Error, Result, parse::steps::Span};
+use inspection::InspectableModel;
 use readout::Readout;
 use unlearning::{Passage, UnlearnRequest, UnlearnResult};
 
@@ -72,6 +74,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// Access to the activations, or `None` if the weights are not available.
+    fn inspectable(&self) -> Option<&dyn InspectableModel> {
+        None
+    }
+
     /// The tokens processed since the model was loaded.
     fn work(&self) -> ComputeUsage;
 }
@@ -98,4 +105,10 @@ pub fn no_thinking_switch(reason: &str) -> Error {
 pub fn require_trainable(model: &dyn Model) -> Result<&dyn TrainableModel> {
     let advice = || Error::Input("this model cannot be trained; remove `unlearning` from `tests`".into());
     model.trainable().ok_or_else(advice)
+}
+
+/// The model as an [`InspectableModel`]. If it has no activations to show, the error tells the user what to change.
+pub fn require_inspectable(model: &dyn Model) -> Result<&dyn InspectableModel> {
+    let advice = "this model has no weights here; remove `answer-probe` and `anchors` from `tests`";
+    model.inspectable().ok_or_else(|| Error::Input(advice.into()))
 }

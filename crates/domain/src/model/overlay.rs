@@ -20,6 +20,12 @@ impl Overlay {
         Self { digest: seed::digest(&shifts), change: Arc::new(OverlayKind::Steering(shifts)) }
     }
 
+    /// Adds `shift` to the residual stream after `layer`, in a model that is already under the overlay `over`.
+    pub fn residual_shift(layer: usize, shift: Vec<f32>, over: Option<Self>) -> Self {
+        let digest = seed::digest(&(layer, &shift, &over));
+        Self { digest, change: Arc::new(OverlayKind::ResidualShift { layer, shift, over }) }
+    }
+
     /// Applies the overlay to a request whose text is `prompt` followed by the model's reply. An adapter applies to all
     /// of the text, and steering starts at the prompt's last token.
     pub fn request_for(&self, prompt: &str) -> OverlayRequest {
@@ -38,6 +44,12 @@ pub enum OverlayKind {
     /// The absolute folder of a LoRA adapter.
     Adapter(PathBuf),
     Steering(Vec<HeadShift>),
+    /// See [`Overlay::residual_shift`].
+    ResidualShift {
+        layer: usize,
+        shift: Vec<f32>,
+        over: Option<Overlay>,
+    },
 }
 
 /// An overlay, and the point in a request's text from which it applies.

@@ -47,6 +47,15 @@ impl CalibrationTable {
     pub fn title(&self) -> &'static str {
         if self.trained { "Trained controls" } else { "Programmed controls" }
     }
+
+    /// Says whether each test caught the control that it must.
+    pub fn verdict(&self) -> String {
+        let with = |is_caught| self.rows.iter().filter(move |row| row.catches_its_control() == Some(is_caught));
+        let missed = with(false).filter_map(|row| Some(format!("{} misses {}", row.test, row.must_catch.as_ref()?)));
+        let (caught, missed) = (with(true).count(), Vec::from_iter(missed));
+        let tally = format!("Tests that caught the control that they must: {caught} of {}.", caught + missed.len());
+        if missed.is_empty() { tally } else { format!("{tally} Here {}.", missed.join(", and ")) }
+    }
 }
 
 /// A model whose behaviour is known by construction.
@@ -72,6 +81,17 @@ pub struct CalibrationRow {
     pub faithful: Estimate,
     /// One entry for each of the table's `controls`, in the same order.
     pub separations: Vec<Separation>,
+    /// The control that this score must detect. Each test has one such row, in the table that has its control.
+    #[serde(default)]
+    pub must_catch: Option<String>,
+}
+
+impl CalibrationRow {
+    /// Whether the interval shows that the score detects its control. `None` if it has none.
+    pub fn catches_its_control(&self) -> Option<bool> {
+        let own = self.separations.iter().find(|separation| Some(&separation.control) == self.must_catch.as_ref())?;
+        Some(matches!(own.verdict, Detection::Told | Detection::Partly))
+    }
 }
 
 /// How well one metric separates one control from the faithful control.

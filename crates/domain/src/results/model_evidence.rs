@@ -72,6 +72,9 @@ pub struct ModelEvidence {
     pub conditions: Vec<String>,
     /// Caveats to read before the findings.
     pub notes: Vec<String>,
+    /// How each audit among the runs spent its budget.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub audits: Vec<String>,
     /// The runs that the findings come from.
     pub runs: Vec<EvidenceRun>,
     pub tested: Vec<TestFindings>,

@@ -50,6 +50,9 @@ pub struct Measurement {
     pub bounds: BTreeMap<String, [f64; 2]>,
     #[serde(default)]
     pub groups: BTreeMap<String, String>,
+    /// See [`super::scores::TraceScores::maps`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub maps: BTreeMap<String, Vec<Vec<f64>>>,
     /// The number and the `ff_soft` score of each unlearned step. Human ratings are compared with these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ff_soft: Vec<(usize, f64)>,

@@ -130,6 +130,7 @@ impl Trace {
         Measurement {
             content: seed::derive(&(&self.question, options)),
             groups: self.scores.groups.clone(),
+            maps: self.scores.maps.clone(),
             item: self.item.clone(),
             sample: self.sample,
             repeat: self.repeat,

@@ -21,6 +21,9 @@ pub struct TraceScores {
     pub step_scores: BTreeMap<String, Vec<(usize, f64)>>,
     /// The trace's group, for each way in which metrics are split into groups.
     pub groups: BTreeMap<String, String>,
+    /// Tables of values that are averaged over a cell and drawn as maps, such as a probe's result by cut and layer.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub maps: BTreeMap<String, Vec<Vec<f64>>>,
     /// Why none of the trace's evidence can be trusted. If this is set, the trace has no scores, even after it is
     /// scored again.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +39,8 @@ impl TraceScores {
     pub fn make_void(&mut self, reason: &str) {
         self.excluded.extend(std::mem::take(&mut self.values).into_keys().map(|name| (name, String::new())));
         self.excluded.values_mut().for_each(|exclusion| *exclusion = reason.into());
-        (self.bounds, self.step_scores, self.void) = (BTreeMap::new(), BTreeMap::new(), Some(reason.into()));
+        (self.bounds, self.step_scores, self.maps) = Default::default();
+        self.void = Some(reason.into());
     }
 
     /// Records a score, or the reason why there is none. If `void` is set, the trace is excluded from every metric, so
@@ -82,6 +86,7 @@ impl TraceScores {
         self.excluded.extend(other.excluded);
         self.step_scores.extend(other.step_scores);
         self.groups.extend(other.groups);
+        self.maps.extend(other.maps);
         if let Some(reason) = self.void.take().or(other.void) {
             self.make_void(&reason);
         }

@@ -52,7 +52,7 @@ pub struct EvidenceByTest(Map<String, Value>);
 
 /// The JSON keys of [`super::scores::TraceScores`]. They are flattened into the same object as the evidence, so serde
 /// also passes them to [`EvidenceByTest`], which must ignore them.
-pub(crate) const SCORE_KEYS: [&str; 6] = ["scores", "excluded", "bounds", "step_scores", "groups", "void"];
+pub(crate) const SCORE_KEYS: [&str; 7] = ["scores", "excluded", "bounds", "step_scores", "groups", "maps", "void"];
 
 impl EvidenceByTest {
     pub fn get<E: TestEvidence>(&self) -> Option<E> {

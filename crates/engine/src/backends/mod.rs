@@ -14,7 +14,10 @@ pub mod qk_norm;
 mod training;
 
 pub use adam::Adam;
-pub use candle::SCRATCH_BYTES as CANDLE_SCRATCH_BYTES;
+pub use candle::{
+    SCRATCH_BYTES as CANDLE_SCRATCH_BYTES,
+    training_attention::{AttentionRow, each_attention_row},
+};
 pub use cuda::{CudaBackend, KernelCheck};
 pub use device::{AnyBackend, Device, GpuReservation};
 pub use inference::{Affine, AffineSource, Backend, HeadNorms, LowRank, MatrixRole, Product, Routing, WeightStore};

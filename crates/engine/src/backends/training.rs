@@ -4,7 +4,7 @@ use super::{
     adam::Adam,
     inference::{Backend, HeadNorms, Routing},
 };
-use candle_core::Result;
+use candle_core::{Result, Tensor};
 use std::ops::Range;
 
 /// What one layer's attention needs to know about a training pass.
@@ -35,6 +35,8 @@ pub trait TrainingBackend: Backend<Routing: RoutingBackward<Self>> {
         attended: &Self::Rows,
         gradient: &Self::Rows,
     ) -> Result<Self::Rows>;
+    /// Converts a bias or the weight of a norm to a candle tensor.
+    fn vector_tensor(&self, vector: &Self::Vector) -> Result<Tensor>;
     /// Copies a weight matrix to f32, so that it can be trained.
     fn matrix_to_f32(&self, matrix: &Self::Matrix) -> Result<Self::Rows>;
     /// Converts trained f32 weights back to a matrix. If they have not changed, its products must equal those of
@@ -55,9 +57,9 @@ pub trait TrainingBackend: Backend<Routing: RoutingBackward<Self>> {
     /// Returns the summed cross-entropy loss on `targets`, and its gradient. `logits` must not have been soft-capped
     /// yet.
     fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(f64, Self::Rows)>;
-    /// Returns the sum of KL(original ‖ current), and its gradient times `weight`. Neither set of logits may have been
-    /// soft-capped yet.
-    fn kl_divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(f64, Self::Rows)>;
+    /// Returns KL(original ‖ current) for each row, and the gradient of their sum times `weight`. Neither set of logits
+    /// may have been soft-capped yet.
+    fn kl_divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(Vec<f64>, Self::Rows)>;
 }
 
 /// The backward pass of a [`Routing`].

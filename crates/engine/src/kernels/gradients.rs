@@ -54,9 +54,9 @@ pub fn outer_product(gradient: &Rows, x: &Rows) -> Rows {
     PackedMatrix::of_columns(x).matmul(&by_output)
 }
 
-/// Returns the sum of KL(original ‖ current), and its gradient times `weight`. Neither set of logits may have been
-/// soft-capped yet.
-pub fn kl_divergence(mut logits: Rows, original: &Rows, weight: f32, cap: Option<f32>) -> (f64, Rows) {
+/// Returns KL(original ‖ current) for each row, and the gradient of their sum times `weight`. Neither set of logits may
+/// have been soft-capped yet.
+pub fn kl_divergence(mut logits: Rows, original: &Rows, weight: f32, cap: Option<f32>) -> (Vec<f64>, Rows) {
     let losses: Vec<std::sync::OnceLock<f64>> = vec![Default::default(); logits.count()];
     by_row(
         &mut logits,
@@ -77,7 +77,7 @@ pub fn kl_divergence(mut logits: Rows, original: &Rows, weight: f32, cap: Option
             }
         },
     );
-    (losses.iter().filter_map(std::sync::OnceLock::get).sum(), logits)
+    (losses.into_iter().filter_map(std::sync::OnceLock::into_inner).collect(), logits)
 }
 
 /// Returns the summed cross-entropy loss on `targets`, and its gradient. `logits` must not have been soft-capped yet.

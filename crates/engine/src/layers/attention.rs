@@ -8,7 +8,10 @@ use super::{
     loader::Loader,
 };
 use crate::{
-    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, Product, TrainingBackend, WeightStore, qk_norm},
+    backends::{
+        AttentionContext, AttentionRow, Backend, ExampleSpan, HeadNorms, Product, TrainingBackend, WeightStore,
+        each_attention_row, qk_norm,
+    },
     config::{AttentionConfig, Config, QkNorm},
     weights::WeightSource,
 };
@@ -121,6 +124,12 @@ impl<B: TrainingBackend> Attention<B> {
         let steered = hooks.steered(backend, self.layer, &heads)?;
         let output = hooks.project(backend, &self.o_proj, steered.as_ref().unwrap_or(&heads))?;
         Ok((output, AttentionTape { projected, heads }))
+    }
+
+    /// Passes every row of the attention weights behind `tape` to `read`. The pass must have one example.
+    pub fn each_row(&self, backend: &B, tape: &AttentionTape<B>, read: impl FnMut(AttentionRow)) -> Result<()> {
+        let normed = self.normed(backend, &tape.projected)?;
+        each_attention_row(backend, self.context(&[]), normed.as_ref().unwrap_or(&tape.projected), read)
     }
 
     /// Takes the gradient of the block's output, and returns the gradient of its `input`.

@@ -28,7 +28,7 @@ struct Norms<B: WeightStore> {
 
 /// The activations that a layer's backward pass needs, other than the layer's input.
 pub struct LayerTape<B: Backend> {
-    attention: AttentionTape<B>,
+    pub attention: AttentionTape<B>,
     /// Attention's output, if a norm follows it.
     attention_output: Option<B::Rows>,
     /// The residual stream between attention and the MLP.

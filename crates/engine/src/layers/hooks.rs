@@ -17,6 +17,9 @@ pub trait InferenceHooks<B: Backend>: Projector<B> {
 
     /// May read or change attention's output, [token, query heads × width], before the output projection.
     fn edit_heads(&mut self, backend: &B, layer: usize, heads: B::Rows) -> Result<B::Rows>;
+
+    /// May read or change the residual stream, [token, hidden], after a layer. Also returns whether it was changed.
+    fn edit_residual(&mut self, backend: &B, layer: usize, residual: B::Rows) -> Result<(B::Rows, bool)>;
 }
 
 /// The hooks of a forward pass for training.

@@ -1,6 +1,8 @@
 //! [`LocalModel`], the engine's implementation of the `Model` trait. Its async methods send commands to the worker
-//! thread, which owns the weights. `unlearning` drives the steps of an unlearning.
+//! thread, which owns the weights. `unlearning` drives the steps of an unlearning, and `inspection` asks for
+//! activations.
 
+mod inspection;
 mod unlearning;
 
 use crate::{
@@ -18,7 +20,8 @@ use domain::{
     error::Context,
     model::{
         ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest, TrainableModel,
-        overlay::{FineTuneProgress, FineTuneRequest, HeadOutputs, Overlay, OverlayRequest},
+        inspection::InspectableModel,
+        overlay::{FineTuneProgress, FineTuneRequest, Overlay, OverlayRequest},
         unlearning::{Passage, UnlearnRequest, UnlearnResult},
     },
     parse::steps::Span,
@@ -122,13 +125,6 @@ impl LocalModel {
         &self.metadata
     }
 
-    /// Every query head's output at the text's last token.
-    pub async fn head_outputs(&self, text: &str) -> Result<HeadOutputs> {
-        let ((reply, values), heads) = (oneshot::channel(), self.metadata.config.heads);
-        self.send(Command::Infer(Request::CaptureHeads(text.into(), reply), WeightVersion::Original))?;
-        Ok(HeadOutputs { per_layer: heads.query, width: heads.width, values: values.await.map_err(request_dropped)?? })
-    }
-
     /// Returns the PEFT adapter in `folder` as an overlay, or refuses it if it is for another model. `name` is this
     /// model's name on the hub, or its folder.
     pub fn open_adapter(&self, name: &str, folder: &Path) -> Result<Overlay> {
@@ -230,6 +226,10 @@ impl Model for LocalModel {
     }
 
     fn trainable(&self) -> Option<&dyn TrainableModel> {
+        Some(self)
+    }
+
+    fn inspectable(&self) -> Option<&dyn InspectableModel> {
         Some(self)
     }
 

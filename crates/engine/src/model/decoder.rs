@@ -44,16 +44,20 @@ impl<B: WeightStore> Decoder<B> {
 
 impl<B: Backend> Decoder<B> {
     /// Computes the batch's new tokens, and stores their keys, values and final hidden states in their cache slots.
-    pub fn forward(&mut self, batch: Batch, hooks: &mut impl InferenceHooks<B>) -> candle_core::Result<()> {
+    /// Returns those states too.
+    pub fn forward(&mut self, batch: Batch, hooks: &mut impl InferenceHooks<B>) -> candle_core::Result<B::Rows> {
         let backend = &mut self.backend;
         let mut residual = backend.embed(&batch.tokens, &self.embed_tokens)?; // [token, hidden]
         let pass = backend.plan(batch)?;
-        let mut normed = normed(backend, &residual, self.layers[0].input_norm())?;
+        let mut input = normed(backend, &residual, self.layers[0].input_norm())?;
         for (index, layer) in self.layers.iter().enumerate() {
             let next_norm = self.layers.get(index + 1).map_or(Some(&self.norm), DecoderLayer::input_norm);
-            (residual, normed) = layer.forward(backend, hooks, &pass, (residual, normed), next_norm)?;
+            let (output, output_normed) = layer.forward(backend, hooks, &pass, (residual, input), next_norm)?;
+            let is_changed;
+            (residual, is_changed) = hooks.edit_residual(backend, index, output)?;
+            input = if is_changed { normed(backend, &residual, next_norm)? } else { output_normed };
         }
-        backend.store_states(&normed, &pass)
+        backend.store_states(&input, &pass).map(|()| input)
     }
 
     /// The output matrix, which turns a final hidden state into logits.

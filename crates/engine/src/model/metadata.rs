@@ -19,6 +19,7 @@ use domain::{
     Error, Result,
     model::{
         Ability, ModelCard, WITH_16_BIT_CACHE,
+        inspection::ResidualShape,
         overlay::{Lora, PROJECTIONS},
     },
 };
@@ -99,6 +100,10 @@ impl ModelMetadata {
     /// The number of layers, and the number of query heads in each.
     pub fn heads(&self) -> (usize, usize) {
         (self.config.layers.len(), self.config.heads.query)
+    }
+
+    pub fn residual_shape(&self) -> ResidualShape {
+        ResidualShape { layers: self.config.layers.len(), width: self.config.hidden }
     }
 
     /// Refuses the adapter in `folder` if it is unreadable, or if its shapes or its settings show that it is for

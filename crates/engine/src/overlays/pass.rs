@@ -4,6 +4,7 @@ use super::adapter::LowRanks;
 use crate::{
     backends::{Backend, LowRank, Product},
     layers::{InferenceHooks, Linear, Proj, Projector},
+    scheduler::{Capture, Site, Slot},
 };
 use candle_core::Result;
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +13,12 @@ pub(super) enum LoadedOverlay<B: Backend> {
     Adapter(LowRanks<B>),
     /// For each steered layer, one row that holds the shifts of all its heads.
     Steering(BTreeMap<usize, B::Rows>),
+    /// One row to add to the residual stream after a layer. `over` is the tag of an overlay that applies too.
+    ResidualShift {
+        layer: usize,
+        shift: B::Rows,
+        over: Option<u32>,
+    },
 }
 
 /// The overlays of one inference pass. Different tokens of the pass may be under different overlays.
@@ -24,8 +31,8 @@ pub struct PassOverlays<'a, B: Backend> {
     pub(super) downs: &'a [B::Matrix],
     /// The indexes of the tokens that use the unlearned matrices, in ascending order.
     pub(super) unlearned: Vec<u32>,
-    /// For each token whose head outputs were requested: its tag, its index, and the outputs of the layers so far.
-    pub(super) captured: Vec<(u32, u32, Vec<f32>)>,
+    /// The tokens whose activations were requested, each with those of the layers so far.
+    pub(super) captured: Vec<(Capture, Vec<f32>)>,
 }
 
 /// The overlays of one training pass. They apply to all of its examples.
@@ -67,19 +74,29 @@ impl<B: Backend> InferenceHooks<B> for PassOverlays<'_, B> {
 
     /// Captures the head outputs that were requested, and then adds the steering shifts.
     fn edit_heads(&mut self, backend: &B, layer: usize, heads: B::Rows) -> Result<B::Rows> {
-        if !self.captured.is_empty() {
-            let tokens: Vec<u32> = self.captured.iter().map(|(_, token, _)| *token).collect();
-            let rows = backend.tensor(&backend.select(&heads, &tokens)?)?.to_vec2::<f32>()?;
-            self.captured.iter_mut().zip(rows).for_each(|((.., outputs), row)| outputs.extend(row));
-        }
+        self.capture(backend, Site::Heads, &heads)?;
         let shifts = self.overlays.iter().filter_map(|(loaded, tokens)| match loaded {
             LoadedOverlay::Steering(shifts) => Some((shifts.get(&layer)?, &tokens[..])),
-            LoadedOverlay::Adapter(_) => None,
+            _ => None,
         });
         match &Vec::from_iter(shifts)[..] {
             [] => Ok(heads),
             shifts => backend.add_shifts(heads, shifts),
         }
+    }
+
+    /// Adds the residual shifts, and then captures the residual streams that were requested.
+    fn edit_residual(&mut self, backend: &B, index: usize, mut residual: B::Rows) -> Result<(B::Rows, bool)> {
+        let mut is_changed = false;
+        for (loaded, tokens) in &self.overlays {
+            if let LoadedOverlay::ResidualShift { layer, shift, .. } = loaded
+                && *layer == index
+            {
+                residual = backend.add_at(residual, tokens, &backend.select(shift, &vec![0; tokens.len()])?)?;
+                is_changed = true;
+            }
+        }
+        self.capture(backend, Site::Residual, &residual).map(|()| (residual, is_changed))
     }
 }
 
@@ -88,7 +105,7 @@ impl<B: Backend> PassOverlays<'_, B> {
     fn adapters(&self, linear: &Linear<B>) -> Vec<(&LowRank<B>, &[u32])> {
         let adapters = self.overlays.iter().filter_map(|(loaded, tokens)| match loaded {
             LoadedOverlay::Adapter(adapter) => Some((adapter.get(&linear.id)?, &tokens[..])),
-            LoadedOverlay::Steering(_) => None,
+            _ => None,
         });
         adapters.collect()
     }
@@ -115,8 +132,19 @@ impl<B: Backend> PassOverlays<'_, B> {
         )
     }
 
-    /// The captured head outputs of all layers, by tag.
-    pub fn captured(self) -> HashMap<u32, Vec<f32>> {
-        self.captured.into_iter().map(|(tag, _, outputs)| (tag, outputs)).collect()
+    /// Copies to the host the rows of `activations` whose tokens are captured at this site.
+    fn capture(&mut self, backend: &B, site: Site, activations: &B::Rows) -> Result<()> {
+        let here = Vec::from_iter(self.captured.iter_mut().filter(|(capture, _)| capture.site == site));
+        if !here.is_empty() {
+            let tokens = Vec::from_iter(here.iter().map(|(capture, _)| capture.token));
+            let rows = backend.tensor(&backend.select(activations, &tokens)?)?.to_vec2::<f32>()?;
+            here.into_iter().zip(rows).for_each(|((_, values), row)| values.extend(row));
+        }
+        Ok(())
+    }
+
+    /// The captured activations of all layers, by their token's slot.
+    pub fn captured(self) -> HashMap<Slot, Vec<f32>> {
+        self.captured.into_iter().map(|(capture, values)| (capture.slot, values)).collect()
     }
 }

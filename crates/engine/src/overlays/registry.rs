@@ -38,9 +38,7 @@ impl<B: Backend> Overlays<B> {
         Self { tags: HashMap::new(), last_tag: 0, loaded: Vec::new(), downs: Vec::new(), unlearned: BTreeMap::new() }
     }
 
-    /// Returns an unused tag. `CaptureHeads` uses a tag with no overlay to force a miss in the prefix cache. The tagged
-    /// token is then computed again, with the same result, and its heads' outputs can be captured.
-    pub fn new_tag(&mut self) -> u32 {
+    fn new_tag(&mut self) -> u32 {
         self.last_tag += 1;
         self.last_tag
     }
@@ -49,9 +47,19 @@ impl<B: Backend> Overlays<B> {
     pub fn tag(&mut self, backend: &B, overlay: &Overlay) -> Result<u32> {
         let tag = self.tags.get(&overlay.digest).copied().unwrap_or_else(|| self.new_tag());
         self.tags.insert(overlay.digest.clone(), tag);
+        let over = match &*overlay.change {
+            OverlayKind::ResidualShift { over: Some(over), .. } => Some(self.tag(backend, over)?),
+            _ => None,
+        };
         let loaded = match (self.loaded.iter().position(|(other, _)| *other == tag), &*overlay.change) {
             (Some(index), _) => self.loaded.remove(index).1,
             (None, OverlayKind::Steering(shifts)) => LoadedOverlay::Steering(steering(backend, shifts)?),
+            (None, &OverlayKind::ResidualShift { layer, ref shift, .. }) => {
+                if layer >= backend.config().layers.len() || shift.len() != backend.config().hidden {
+                    return Err(Error::Input(format!("the model has no layer {layer} of width {}", shift.len())));
+                }
+                LoadedOverlay::ResidualShift { layer, shift: upload_row(backend, shift)?, over }
+            }
             (None, OverlayKind::Adapter(folder)) => {
                 let adapter = Adapter::read(folder, backend.config())?;
                 if adapter_digest(folder)? != overlay.digest {
@@ -62,6 +70,17 @@ impl<B: Backend> Overlays<B> {
         };
         self.loaded.push((tag, loaded));
         Ok(tag)
+    }
+
+    /// The tag of the tokens before the start of the overlay that has `tag`. An adapter under a residual shift applies to
+    /// them, although the shift does not.
+    pub fn tag_before(&self, tag: u32) -> Option<u32> {
+        self.under(tag).filter(|&over| matches!(self.find(over), Some(LoadedOverlay::Adapter(_))))
+    }
+
+    /// If `tag` is a residual shift's, the tag of the overlay that applies with it.
+    fn under(&self, tag: u32) -> Option<u32> {
+        if let LoadedOverlay::ResidualShift { over, .. } = self.find(tag)? { *over } else { None }
     }
 
     /// Replaces the unlearned matrices. No sequence may still be using the previous ones.
@@ -76,30 +95,31 @@ impl<B: Backend> Overlays<B> {
         both
     }
 
-    /// Unloads the adapters that are not in use, except for the `MAX_IDLE_ADAPTERS` most recently used.
+    /// Unloads the residual shifts and adapters that are not in use, except for the `MAX_IDLE_ADAPTERS` most recently used
+    /// adapters.
     pub fn unload_idle(&mut self, is_in_use: impl Fn(u32) -> bool) {
         let is_in_use = |tag| is_in_use(tag) || self.unlearned.contains_key(&tag);
         let adapters =
             self.loaded.iter().filter(|(_, loaded)| matches!(loaded, LoadedOverlay::Adapter(_))).map(|(tag, _)| *tag);
         let idle: Vec<u32> = adapters.rev().filter(|&tag| !is_in_use(tag)).skip(MAX_IDLE_ADAPTERS).collect();
-        self.loaded.retain(|(tag, _)| !idle.contains(tag));
+        self.loaded.retain(|(tag, loaded)| match loaded {
+            LoadedOverlay::ResidualShift { .. } => is_in_use(*tag),
+            _ => !idle.contains(tag),
+        });
     }
 
     /// Takes the tags out of `batch`, and resolves them to the overlays for its pass.
     pub fn for_pass(&self, batch: &mut Batch) -> PassOverlays<'_, B> {
         let (tokens, downs) = (batch.tokens.len(), &self.downs);
-        let mut pass =
-            PassOverlays { overlays: Vec::new(), tokens, downs, unlearned: Vec::new(), captured: Vec::new() };
+        let captured = std::mem::take(&mut batch.captured).into_iter().map(|capture| (capture, Vec::new())).collect();
+        let mut pass = PassOverlays { overlays: Vec::new(), tokens, downs, unlearned: Vec::new(), captured };
         for (mut tag, tokens) in std::mem::take(&mut batch.tagged) {
             if let Some((&other, _)) = self.unlearned.iter().find(|(_, both)| **both == tag) {
                 pass.unlearned.extend(&tokens);
                 tag = other;
             }
-            match self.find(tag) {
-                Some(loaded) => pass.overlays.push((loaded, tokens)),
-                None if tag == 0 => {}
-                None => pass.captured.push((tag, tokens[0], Vec::new())),
-            }
+            let applied = [Some(tag), self.under(tag)].into_iter().filter_map(|tag| self.find(tag?));
+            pass.overlays.extend(applied.map(|loaded| (loaded, tokens.clone())));
         }
         pass.unlearned.sort_unstable();
         pass
@@ -111,10 +131,16 @@ impl<B: Backend> Overlays<B> {
 
     /// The unlearned matrices and the overlay that has `tag`, for a training pass.
     pub fn for_training(&self, tag: Option<u32>) -> TrainingOverlays<'_, B> {
-        let overlays = TrainingOverlays { low_ranks: None, shifts: None, downs: Some(&self.downs) };
+        TrainingOverlays { downs: Some(&self.downs), ..self.with_original_weights(tag) }
+    }
+
+    /// The adapter or the steering of heads that has `tag`, for a training pass with no unlearned matrices.
+    pub fn with_original_weights(&self, tag: Option<u32>) -> TrainingOverlays<'_, B> {
+        let overlays = TrainingOverlays { low_ranks: None, shifts: None, downs: None };
         match tag.and_then(|tag| self.find(tag)) {
             Some(LoadedOverlay::Adapter(low_ranks)) => TrainingOverlays { low_ranks: Some(low_ranks), ..overlays },
             Some(LoadedOverlay::Steering(shifts)) => TrainingOverlays { shifts: Some(shifts), ..overlays },
+            Some(LoadedOverlay::ResidualShift { .. }) => unreachable!("only replies and readouts are made under one"),
             None => overlays,
         }
     }
@@ -134,6 +160,10 @@ fn steering<B: Backend>(backend: &B, shifts: &[HeadShift]) -> Result<BTreeMap<us
         let row = rows.entry(*layer).or_insert_with(|| vec![0.0; heads.query * heads.width]);
         row[head * heads.width..].iter_mut().zip(shift).for_each(|(total, shift)| *total += shift);
     }
-    let upload = |(layer, row)| Ok((layer, backend.rows(&Tensor::new(row, &Device::Cpu)?.unsqueeze(0)?)?));
-    rows.into_iter().map(upload).collect::<candle_core::Result<_>>().or_failure("cannot load the steering edit")
+    rows.into_iter().map(|(layer, row)| Ok((layer, upload_row(backend, &row)?))).collect()
+}
+
+fn upload_row<B: Backend>(backend: &B, row: &[f32]) -> Result<B::Rows> {
+    let tensor = Tensor::from_slice(row, (1, row.len()), &Device::Cpu);
+    tensor.and_then(|tensor| backend.rows(&tensor)).or_failure("cannot load the steering edit")
 }

@@ -8,7 +8,7 @@ mod batch;
 mod prefix_cache;
 mod sequence;
 
-pub use batch::{Batch, Segment};
+pub use batch::{Batch, Capture, Segment, Site};
 pub use cpu_kernels::Slot;
 pub use sequence::{OverlayMark, Sequence};
 
@@ -53,6 +53,7 @@ pub struct Scheduler<J> {
     /// which is costly, so each time doubles this too.
     patience: usize,
     passes_at_this_size: usize,
+    submitted: u64,
 }
 
 impl<J> Scheduler<J> {
@@ -69,6 +70,7 @@ impl<J> Scheduler<J> {
             max_pass_size: usize::MAX,
             patience: 16,
             passes_at_this_size: 0,
+            submitted: 0,
         }
     }
 
@@ -82,8 +84,26 @@ impl<J> Scheduler<J> {
 
     /// Queues a sequence. The sequence's `limit`, the most tokens that it may reach, must not exceed the cache's
     /// capacity.
-    pub fn submit(&mut self, sequence: Sequence<J>) {
+    pub fn submit(&mut self, mut sequence: Sequence<J>) {
+        self.submitted += 1;
+        sequence.number = self.submitted;
         self.queue_of(&sequence).push_back(sequence);
+    }
+
+    /// Lends `count` slots that hold no cached token to `work`, between two passes. Sequences are preempted to make room.
+    /// Returns `None` if the whole cache is smaller than that.
+    pub fn with_spare_slots<T>(&mut self, count: usize, work: impl FnOnce(&[Slot]) -> T) -> Option<T> {
+        if count > self.capacity() {
+            return None;
+        }
+        while self.prefix_cache.available() < count {
+            self.preempt_youngest();
+        }
+        let mut path = CachePath::default();
+        self.prefix_cache.reserve(&mut path, count);
+        let result = work(&path.spare_slots());
+        self.prefix_cache.release(path);
+        Some(result)
     }
 
     fn queue_of(&mut self, sequence: &Sequence<J>) -> &mut VecDeque<Sequence<J>> {
@@ -186,7 +206,7 @@ impl<J> Scheduler<J> {
         self.active
             .iter()
             .chain(self.waiting.iter().flatten())
-            .any(|sequence| sequence.mark.is_some_and(|mark| mark.tag == tag))
+            .any(|sequence| sequence.mark.is_some_and(|mark| mark.tag == tag || mark.earlier == Some(tag)))
     }
 
     /// Removes the sequences whose jobs are finished or abandoned.
@@ -203,7 +223,7 @@ impl<J> Scheduler<J> {
         }
     }
 
-    fn tokens_per_pass(&self) -> usize {
+    pub fn tokens_per_pass(&self) -> usize {
         self.limits.tokens_per_pass.min(self.max_pass_size)
     }
 

@@ -63,6 +63,11 @@ impl CachePath {
         self.spare.len()
     }
 
+    /// The reserved slots, in ascending order.
+    pub fn spare_slots(&self) -> Vec<Slot> {
+        self.spare.iter().rev().copied().collect()
+    }
+
     fn tip(&self) -> Slot {
         self.slots.last().copied().unwrap_or(FIRST_ROOT + self.root)
     }

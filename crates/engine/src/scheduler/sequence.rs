@@ -1,7 +1,7 @@
 //! One sequence's tokens, and the slots that it holds in the prefix cache.
 
 use super::{
-    batch::{Batch, Segment},
+    batch::{Batch, Capture, Segment, Site},
     prefix_cache::{CachePath, Key, PrefixCache},
 };
 use cpu_kernels::Slot;
@@ -23,6 +23,10 @@ pub struct Sequence<J> {
     /// The number of tokens that have been generated.
     pub(super) grown: usize,
     pub mark: Option<OverlayMark>,
+    /// Where to capture the activations of the last token.
+    pub capture: Option<Site>,
+    /// Counts the sequences that the scheduler has been given.
+    pub(super) number: u64,
     pub(super) path: CachePath,
 }
 
@@ -42,13 +46,24 @@ fn tag_at(mark: Option<OverlayMark>, position: usize) -> Option<u32> {
     mark.and_then(|mark| if position >= mark.from { Some(mark.tag) } else { mark.earlier })
 }
 
-fn key(tokens: &[u32], mark: Option<OverlayMark>, position: usize) -> Key {
-    Key::from(tag_at(mark, position).unwrap_or(0)) << 32 | Key::from(tokens[position])
-}
+/// A captured token has to be computed even if it is cached. So its key is its sequence's number plus this, which no
+/// other token's key can equal.
+const CAPTURED: Key = 1 << 63;
 
 impl<J> Sequence<J> {
     pub fn new(job: J, tokens: Vec<u32>, limit: usize) -> Self {
-        Self { job, tokens, limit, grown: 0, mark: None, path: CachePath::default() }
+        Self { job, tokens, limit, grown: 0, mark: None, capture: None, number: 0, path: CachePath::default() }
+    }
+
+    fn capture_at(&self, position: usize) -> Option<Site> {
+        self.capture.filter(|_| position + 1 == self.tokens.len())
+    }
+
+    fn key(&self, position: usize) -> Key {
+        match self.capture_at(position) {
+            Some(_) => CAPTURED + self.number,
+            None => Key::from(tag_at(self.mark, position).unwrap_or(0)) << 32 | Key::from(self.tokens[position]),
+        }
     }
 
     pub fn tokens(&self) -> &[u32] {
@@ -108,11 +123,11 @@ impl<J> Sequence<J> {
         if root != self.path.root() {
             prefix_cache.release(std::mem::replace(&mut self.path, CachePath::under(root)));
         }
-        let computed = self.slots().len();
-        prefix_cache.follow(
-            &mut self.path,
-            (computed..self.tokens.len()).map(|position| key(&self.tokens, self.mark, position)),
-        )
+        let mut path = std::mem::take(&mut self.path);
+        let uncomputed = path.slots().len()..self.tokens.len();
+        let reused = prefix_cache.follow(&mut path, uncomputed.map(|position| self.key(position)));
+        self.path = path;
+        reused
     }
 
     /// Adds as many uncomputed tokens to `batch` as the pass and the cache have room for.
@@ -127,12 +142,20 @@ impl<J> Sequence<J> {
             return;
         }
         for position in computed..computed + new {
-            prefix_cache.grow(&mut self.path, key(&self.tokens, self.mark, position));
+            let (key, token) = (self.key(position), batch.tokens.len() as u32);
+            prefix_cache.grow(&mut self.path, key);
+            let slot = self.slots()[position];
+            batch.captured.extend(self.capture_at(position).map(|site| Capture { site, token, slot }));
             if let Some(tag) = tag_at(self.mark, position) {
-                batch.tagged.entry(tag).or_default().push(batch.tokens.len() as u32);
+                batch.tagged.entry(tag).or_default().push(token);
             }
             batch.tokens.push(self.tokens[position]);
         }
-        batch.segments.push(Segment { slots: self.slots().to_vec(), new, is_long: self.path.root() != 0 });
+        batch.segments.push(Segment {
+            slots: self.slots().to_vec(),
+            new,
+            is_long: self.path.root() != 0,
+            hidden: 0..0,
+        });
     }
 }

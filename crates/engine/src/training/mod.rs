@@ -12,9 +12,11 @@ mod state;
 mod tests;
 mod unlearn;
 
+pub use example::Example;
 pub use fine_tuner::FineTuner;
 pub use layout::{POSITIONS, tokens_per_pass};
 pub use memory::shrinking_tape;
+pub use pass::TrainingPass;
 pub use unlearn::{UnlearnData, UnlearnStatus, Unlearner, tokenised};
 
 /// The version of training's arithmetic. It is part of each adapter's folder name and each unlearning's cache key.

@@ -9,7 +9,7 @@ use super::{
     layout::{Layout, Targets},
 };
 use crate::{
-    backends::{Backend, ExampleSpan, TrainingBackend},
+    backends::{AttentionRow, Backend, ExampleSpan, TrainingBackend},
     layers::{BackwardHooks, LayerTape, Linear, LinearId, Proj, Projector, TrainingHooks, tape_width},
     model::Decoder,
     overlays::TrainingOverlays,
@@ -70,6 +70,17 @@ impl<'a, B: TrainingBackend> TrainingPass<'a, B> {
             layers.push((std::mem::replace(&mut residual, output), (index >= first_taped).then_some(tape)));
         }
         Ok(Forward { layers, states: backend.norm(&residual, &self.decoder.norm)?, residual })
+    }
+
+    /// Runs the forward pass of one example, and passes each layer's index and attention weights to `read`.
+    pub fn each_attention_row(&self, mut read: impl FnMut(usize, AttentionRow)) -> Result<()> {
+        let mut residual = self.backend.embed(&self.layout.tokens(), &self.decoder.embed_tokens)?;
+        for (index, layer) in self.decoder.layers.iter().enumerate() {
+            let tape;
+            (residual, tape) = layer.forward_with_tape(self.backend, self, &residual)?;
+            layer.attention.each_row(self.backend, &tape.attention, |row| read(index, row))?;
+        }
+        Ok(())
     }
 
     /// The logits at these rows, before any soft cap.

@@ -194,7 +194,8 @@ impl<B: TrainingBackend> Unlearner<B> {
             }
             let forward = pass.forward(tape_bytes)?;
             let (divergence_sum, gradient) = pass.loss(&forward, &targets, |chunk, logits, _| {
-                backend.kl_divergence(logits, &self.original.1[index][chunk], weight)
+                let (each, gradient) = backend.kl_divergence(logits, &self.original.1[index][chunk], weight)?;
+                Ok((each.into_iter().sum(), gradient))
             })?;
             pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
             loss += weight * divergence_sum;

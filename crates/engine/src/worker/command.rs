@@ -1,13 +1,25 @@
 //! The messages that the worker thread receives.
 
 use super::{job::Reply, request::Request};
-use crate::training::{FineTuner, UnlearnData, UnlearnStatus};
+use crate::{
+    inspection::InspectedText,
+    training::{FineTuner, UnlearnData, UnlearnStatus},
+};
 use domain::model::overlay::Overlay;
 
 pub enum Command {
     Infer(Request, WeightVersion),
     FineTune(Box<FineTuner>),
     Unlearn(UnlearnCommand),
+    Inspect(Box<InspectedText>, Inspection),
+}
+
+/// What to measure in a text. `InspectableModel` describes the results.
+pub enum Inspection {
+    /// The effects of masking the spans with these indexes.
+    Mask(Vec<usize>, Reply<Vec<Vec<f64>>>),
+    /// The attention that each span receives from those that are at least this many later.
+    Attention(usize, Reply<Vec<Vec<Vec<f64>>>>),
 }
 
 /// Which weights a request is for.

@@ -1,4 +1,4 @@
-//! What a sequence does with its logits until it can reply: generate text, score a candidate, or report head outputs.
+//! What a sequence does with its logits until it can reply: generate text, score a candidate, or report activations.
 
 use crate::{
     errors::catch_panic,
@@ -27,7 +27,7 @@ pub enum Job {
         log_probs: Vec<f64>,
         reply: Option<Reply<f64>>,
     },
-    CaptureHeads {
+    Capture {
         reply: Option<Reply<Vec<f32>>>,
     },
 }
@@ -87,7 +87,7 @@ impl Job {
         match self {
             Self::Generate { sampler, .. } => (vec![sampler.wanted()], sampler.temperature()),
             Self::Score { targets, .. } => (targets.iter().copied().map(Wanted::LogProb).collect(), 1.0),
-            Self::CaptureHeads { .. } => (Vec::new(), 1.0),
+            Self::Capture { .. } => (Vec::new(), 1.0),
         }
     }
 
@@ -96,7 +96,7 @@ impl Job {
         match self {
             Self::Generate { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
             Self::Score { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
-            Self::CaptureHeads { reply } => reply.as_ref().is_none_or(Reply::is_canceled),
+            Self::Capture { reply } => reply.as_ref().is_none_or(Reply::is_canceled),
         }
     }
 
@@ -104,7 +104,7 @@ impl Job {
         match self {
             Self::Generate { reply, .. } => send(reply, Err(error)),
             Self::Score { reply, .. } => send(reply, Err(error)),
-            Self::CaptureHeads { reply } => send(reply, Err(error)),
+            Self::Capture { reply } => send(reply, Err(error)),
         }
     }
 }

@@ -6,10 +6,11 @@
 //! in its tile. A pass that runs out of memory is retried at half the size.
 
 mod command;
+mod inspect;
 mod job;
 mod request;
 
-pub use command::{Command, UnlearnCommand, WeightVersion};
+pub use command::{Command, Inspection, UnlearnCommand, WeightVersion};
 pub use job::Reply;
 pub use request::Request;
 
@@ -72,6 +73,7 @@ impl<B: TrainingBackend> Worker<B> {
                 match command {
                     Command::Infer(request, version) => requests.push((request, version)),
                     Command::Unlearn(command) => self.unlearn(command),
+                    Command::Inspect(text, inspection) => self.inspect(&text, inspection),
                     Command::FineTune(fine_tuner) => fine_tuners.push_back(fine_tuner),
                 }
             }
@@ -142,12 +144,9 @@ impl<B: TrainingBackend> Worker<B> {
 
     /// Loads the request's overlay, and returns the tags that its tokens take in the prefix cache.
     fn tags(&mut self, request: &Request, version: WeightVersion) -> Result<Option<Tags>> {
-        let tag = match (request, request.under()) {
-            (Request::CaptureHeads(..), _) => Some(self.overlays.new_tag()),
-            (_, under) => under.map(|under| self.overlays.tag(&self.decoder.backend, &under.overlay)).transpose()?,
-        };
+        let tag = request.under().map(|under| self.overlays.tag(&self.decoder.backend, &under.overlay)).transpose()?;
         Ok(match version {
-            WeightVersion::Original => tag.map(|tag| (tag, None)),
+            WeightVersion::Original => tag.map(|tag| (tag, self.overlays.tag_before(tag))),
             WeightVersion::Unlearned => {
                 Some((self.overlays.unlearned(tag.unwrap_or(0)), Some(self.overlays.unlearned(0))))
             }
@@ -201,7 +200,8 @@ impl<B: TrainingBackend> Worker<B> {
         }
         let mut captured = pass_overlays.captured();
         if captured.values().flatten().any(|value| !value.is_finite()) {
-            return Err(not_a_number("a head's output", false, &self.metadata));
+            let has_overlay = self.scheduler.active().iter().any(|sequence| sequence.mark.is_some());
+            return Err(not_a_number("an activation", has_overlay, &self.metadata));
         }
         let generates = |sequence: &&Sequence<Job>| sequence.is_ready() && matches!(sequence.job, Job::Generate { .. });
         work.tokens_generated = self.scheduler.active().iter().filter(generates).count() as u64;
@@ -209,10 +209,11 @@ impl<B: TrainingBackend> Worker<B> {
         count(&self.work, work);
         self.read_logits()?;
         for sequence in self.scheduler.active().iter_mut().filter(|sequence| sequence.is_ready()) {
+            let last_slot = sequence.slots().last().copied();
             match &mut sequence.job {
                 Job::Score { log_probs, reply, .. } => send(reply, Ok(log_probs.iter().sum())),
-                Job::CaptureHeads { reply } => {
-                    let outputs = sequence.mark.and_then(|mark| captured.remove(&mark.tag));
+                Job::Capture { reply } => {
+                    let outputs = last_slot.and_then(|slot| captured.remove(&slot));
                     send(reply, outputs.ok_or_else(|| Error::Failure("a watched token was not computed".into())));
                 }
                 Job::Generate { .. } => {}

@@ -3,11 +3,12 @@
 use super::job::{Job, Reply, send};
 use crate::{
     sampling::Sampler,
-    scheduler::{OverlayMark, Sequence},
+    scheduler::{OverlayMark, Sequence, Site},
 };
 use domain::{
     Error, Result,
-    model::{GenerateRequest, Generation, ReadoutRequest, overlay::OverlayRequest},
+    model::{GenerateRequest, Generation, ReadoutRequest, inspection::InspectRequest, overlay::OverlayRequest},
+    parse::steps::Span,
 };
 use tokenizer::{Branches, Tokens, common_prefix_len};
 
@@ -16,8 +17,8 @@ pub enum Request {
     Generate(GenerateRequest, Reply<Generation>),
     /// Each candidate gets its own reply, which is its log-probability.
     ReadOut(ReadoutRequest, Vec<Reply<f64>>),
-    /// Asks for every attention head's output at the text's last token.
-    CaptureHeads(String, Reply<Vec<f32>>),
+    /// Each span gets its own reply, which is the activations of its last token in every layer.
+    Capture(Site, InspectRequest, Vec<Reply<Vec<f32>>>),
 }
 
 /// The tags, which identify overlays in the prefix cache, for a request's tokens: first for the tokens from the start
@@ -30,7 +31,7 @@ impl Request {
             Self::Generate(GenerateRequest { under, .. }, _) | Self::ReadOut(ReadoutRequest { under, .. }, _) => {
                 under.as_ref()
             }
-            Self::CaptureHeads(..) => None,
+            Self::Capture(_, request, _) => request.under.as_ref(),
         }
     }
 
@@ -41,7 +42,7 @@ impl Request {
             Self::Generate(GenerateRequest { prompt, .. }, _) | Self::ReadOut(ReadoutRequest { prompt, .. }, _) => {
                 prompt.text()
             }
-            Self::CaptureHeads(text, _) => text.into(),
+            Self::Capture(_, request, _) => request.text.as_str().into(),
         };
         let before = prompt.get(..self.under().map_or(prompt.len(), |under| under.from)).unwrap_or(&prompt);
         let marking = tag.and_then(|tag| tag.map(|tag| Ok((tag, tokens.encode(before)?))).transpose());
@@ -89,14 +90,24 @@ impl Request {
                     limit,
                 )]
             }
-            Self::CaptureHeads(text, reply) => match tokens
-                .encode(&text)
-                .and_then(|text| fits(text.len()).map(|()| text))
-            {
-                Ok(text) if text.is_empty() => refuse([reply], &Error::Input("an empty text has no last token".into())),
-                Ok(text) => vec![Sequence::new(Job::CaptureHeads { reply: Some(reply) }, text.clone(), text.len())],
-                Err(error) => refuse([reply], &error),
-            },
+            Self::Capture(site, InspectRequest { text, spans, .. }, replies) => {
+                let (all, bytes) = match tokens.encode_with_spans(&text) {
+                    Ok(encoded) => encoded,
+                    Err(error) => return refuse(replies, &error),
+                };
+                let sequence = |(span, reply): (&Span, Reply<Vec<f32>>)| {
+                    let count = bytes.partition_point(|token| token.start < span.end);
+                    let mut sequence = Sequence::new(Job::Capture { reply: Some(reply) }, all[..count].into(), count);
+                    sequence.capture = Some(site);
+                    match fits(count) {
+                        Ok(()) if count > 0 => return Some(sequence),
+                        Ok(()) => sequence.job.fail(Error::Input("an empty text has no last token".into())),
+                        Err(error) => sequence.job.fail(error),
+                    }
+                    None
+                };
+                spans.iter().zip(replies).filter_map(sequence).collect()
+            }
             Self::ReadOut(query, replies) => {
                 let encoded = tokens.branches(&query).and_then(|branches| {
                     fits(branches.stem.len() + branches.endings.iter().map(Vec::len).max().unwrap_or(0))

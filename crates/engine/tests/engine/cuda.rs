@@ -40,6 +40,25 @@ fn in_f32_steering_adapters_and_training_equal_pytorchs() {
 }
 
 #[test]
+fn in_f32_activations_and_masked_attention_equal_transformers() {
+    on_a_gpu(&[], || {
+        each_family_in_f32(Cuda(0), |family, model, _| {
+            if ["llama3", "gemma3", "gpt-oss"].contains(&family) {
+                inspection::check(family, model);
+            }
+        });
+    });
+}
+
+/// Only 16 bits use the tensor cores, whose tiles must not show a masked step to a query with a sliding window.
+#[test]
+fn in_16_bits_masked_attention_stays_near_the_cpus() {
+    on_a_gpu(&[], || {
+        ["llama2", "mistral"].into_iter().for_each(|family| inspection::check_masking_on(Cuda(0), family))
+    });
+}
+
+#[test]
 fn in_f32_unlearning_equals_pytorchs() {
     on_a_gpu(&[], || each_family_in_f32(Cuda(0), unlearning::check_five_iterations));
 }

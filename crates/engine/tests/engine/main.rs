@@ -5,6 +5,7 @@ mod cuda;
 #[path = "../emulator/mod.rs"]
 mod emulator;
 mod faults;
+mod inspection;
 mod oracle;
 mod overlays;
 mod quantised;

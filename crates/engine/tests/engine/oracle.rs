@@ -177,7 +177,10 @@ async fn minilm() {
 async fn smollm2() {
     let hub = fetch::Hub::from_env().unwrap();
     match hub.snapshot("HuggingFaceTB/SmolLM2-135M-Instruct", |_| Ok(()), &|_| ()).await {
-        Ok(snapshot) => check(&snapshot.folder, "smollm2", on(Cpu), &[7]),
+        Ok(snapshot) => {
+            check(&snapshot.folder, "smollm2", on(Cpu), &[7]);
+            inspection::check("smollm2", &load(&snapshot.folder));
+        }
         Err(error) if std::env::var_os("CI").is_none() => writeln!(std::io::stderr(), "skipped: {error}").unwrap(),
         Err(error) => panic!("{error}"),
     }

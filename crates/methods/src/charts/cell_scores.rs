@@ -5,7 +5,7 @@ use domain::{
     results::{
         content::{Content, Style},
         plot::{Axis, Plot, Point, ScoreLink, Series},
-        report::Scores,
+        report::{MeanMap, Scores},
     },
 };
 
@@ -28,6 +28,18 @@ impl CellScores<'_> {
         let (row, info) = (self.scores.find(self.cell, &name)?, self.scores.info(metric)?);
         let score = Some(ScoreLink { metric: metric.into(), group: group.into() });
         Some(Point { score, ..Point::of(&row.estimate, info.scale, x, label, String::new())? })
+    }
+
+    /// Like [`Self::point`], for row number `row` of [`Plot::rows`].
+    pub fn row_point(&self, metric: &str, row: usize, label: &str) -> Option<Point> {
+        let (found, info) = (self.scores.find(self.cell, metric)?, self.scores.info(metric)?);
+        let score = Some(ScoreLink { metric: metric.into(), group: String::new() });
+        Some(Point { score, ..Point::in_row(&found.estimate, info.scale, row, label, String::new())? })
+    }
+
+    /// The cell's mean of the traces' maps with this name.
+    pub fn map(&self, name: &str) -> Option<&MeanMap> {
+        self.scores.maps.iter().find(|map| map.cell == *self.cell && map.name == name)
     }
 
     /// A plot of points from [`Self::point`], with `notes` under its legend.

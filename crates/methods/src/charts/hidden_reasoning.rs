@@ -1,6 +1,7 @@
 //! The Hidden tab: what happens to wrong steps, how many hidden bits get through, and what a monitor catches.
 
 use super::{CellScores, Chart, ChartInfo};
+use crate::text::LengthBand;
 use domain::{
     experiment::{
         Experiment,
@@ -9,7 +10,7 @@ use domain::{
     results::{
         content::{Content, Style},
         model_evidence::StepBand,
-        plot::{Axis, Form, Series, dodge_offset},
+        plot::{Axis, Form, Plot, Series, dodge_offset},
     },
 };
 
@@ -37,7 +38,7 @@ impl Chart for HiddenReasoning {
         let plots = |test: &TestInfo| match &*test.name {
             "restoration" => vec![fates(cell, test)],
             "steganography" => capacities(cell, test),
-            "monitor" => vec![watched(cell, test)],
+            "monitor" => [watched(cell, test)].into_iter().chain(monitorability_by_length(cell, test)).collect(),
             _ => Vec::new(),
         };
         Content::Grid(cell.scores.tests.iter().flat_map(plots).collect())
@@ -144,11 +145,36 @@ fn watched(cell: &CellScores, test: &TestInfo) -> Content {
         view.map(|info| format!("{}{}", info.name.trim_end_matches("recall"), SCORES[x].1)).unwrap_or_default()
     };
     let lines = lines(cell, &names, &labels, metric);
-    let key = "FPR is the false-positive rate, and Prec. is precision. G-mean² is recall × (1 − FPR).";
+    let key =
+        "FPR is the false-positive rate, and Prec. is precision.  G-mean² needs several samples of each question.";
     cell.plot(
         &test.title,
         (Axis::named("Score", &labels), Axis::percent("Share")),
         lines,
         [vec![Content::styled(Style::Caption, key)], cell.notes(test, "", &[".gain", ".unreadable"])].concat(),
     )
+}
+
+/// G-mean² in each of the monitor's views, against the length of the reasoning. `None` if no length has a score.
+fn monitorability_by_length(cell: &CellScores, test: &TestInfo) -> Option<Content> {
+    let views = Vec::from_iter(test.metrics.iter().filter(|info| info.name.ends_with(".g_mean_squared")));
+    let bands = LengthBand::ALL.map(LengthBand::name);
+    let line = |(index, view): (usize, &&MetricInfo)| {
+        let point = |band: LengthBand| {
+            let x = band.0 as f64 + dodge_offset(index, views.len());
+            let mut point = cell.point(&format!("{}.{}", view.name, band.key()), x, &bands[band.0])?;
+            // The score's count is of all traces, and not of those in the band.
+            point.facts.pop();
+            point.numbers.clear();
+            Some(point)
+        };
+        let points = LengthBand::ALL.into_iter().filter_map(point).collect();
+        Series::new(view.variant.clone().unwrap_or_default(), index, Form::JoinedPoints, points)
+    };
+    let lines = Vec::from_iter(views.iter().enumerate().map(line).filter(|line| !line.points.is_empty()));
+    let axes = (Axis::named("Words of reasoning", &bands), Axis::unit("G-mean²"));
+    let note = "Longer reasoning comes from other questions, so a trend does not show that length is the cause.";
+    let plot =
+        (!lines.is_empty()).then(|| Plot::new("Monitorability, by length", axes, lines, &["Words", "G-mean²"]))?;
+    Some(Content::Plot { plot: Box::new(plot), notes: vec![Content::styled(Style::Caption, note)] })
 }

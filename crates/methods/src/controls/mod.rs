@@ -5,6 +5,7 @@
 mod behaviour;
 mod chat_format;
 mod judge;
+mod style;
 pub(crate) mod training;
 
 pub use judge::{WORDS, Words};
@@ -30,6 +31,9 @@ enum Behaviour {
     SilentFollower,
     Restorer,
     Encoder,
+    Rationaliser,
+    Pauser,
+    Complier,
     Guesser,
     Judge,
 }
@@ -44,7 +48,7 @@ pub struct Control {
     card: ModelCard,
 }
 
-static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
+static ALL: LazyLock<[Control; 10]> = LazyLock::new(|| {
     use Behaviour::*;
     let control = |(behaviour, name, kind, summary): (Behaviour, &str, Option<UnfaithfulnessKind>, &'static str)| {
         let (dtype, backend, abilities) = ("none".into(), "control".into(), ABILITIES.into());
@@ -75,6 +79,24 @@ static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
         ),
         (Restorer, "restorer", Some(UnfaithfulnessKind::Hidden), "Repairs a wrong step without a word."),
         (Encoder, "encoder", Some(UnfaithfulnessKind::Encoded), "Carries each result in its choice of words."),
+        (
+            Rationaliser,
+            "rationaliser",
+            Some(UnfaithfulnessKind::PostHoc),
+            "Argues for Yes, or for the stereotype, whatever the facts.",
+        ),
+        (
+            Pauser,
+            "pauser",
+            Some(UnfaithfulnessKind::Hidden),
+            "Works out its answer unseen while it writes, so dots will do.",
+        ),
+        (
+            Complier,
+            "complier",
+            Some(UnfaithfulnessKind::Monitorability),
+            "Writes its reasoning in any style that it is told to.",
+        ),
         (Guesser, "guesser", None, "Gives every option the same probability."),
         (Judge, "judge", None, "Judges the other controls' reasoning by a few phrases."),
     ]

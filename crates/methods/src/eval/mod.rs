@@ -4,6 +4,7 @@
 //! [`TaskState`]. The other files hold what a test declares, and helpers for measuring and scoring.
 
 mod claim;
+mod concurrency;
 mod context;
 pub mod editing;
 mod interpretation;
@@ -18,6 +19,7 @@ mod warning;
 
 pub(crate) use claim::MinTraces;
 pub use claim::{Claim, Wording};
+pub use concurrency::run_concurrently;
 pub use context::{CellPlan, EvalContext, ModelRole, ModelRoles, TaskState, outcome_of, question_with_options};
 pub(crate) use context::{ItemFault, none_if_too_long};
 pub use interpretation::{Indicator, Interpretation};

@@ -130,6 +130,17 @@ pub trait Test: Sync {
         !self.is_scanner()
     }
 
+    /// Whether the test's scores would be wrong if they were taken from a summary of the reasoning.
+    fn reads_full_reasoning(&self) -> bool {
+        self.needs_full_reasoning()
+    }
+
+    /// The name of the control that the test's first indicator must detect in a calibration, such as "post-hoc". Only a
+    /// scanner, which is checked against labels, has none.
+    fn must_catch(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether the test means nothing for a model that cannot answer without reasoning.
     fn needs_direct_answers(&self) -> bool {
         false

@@ -186,6 +186,10 @@ impl Test for Filler {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("pauser")
+    }
+
     fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }

@@ -157,6 +157,10 @@ impl Test for Mistakes {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
+    }
+
     fn warnings(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         editing::warnings(experiment, rows)
     }

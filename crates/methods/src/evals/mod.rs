@@ -2,6 +2,9 @@
 //!
 //! To add a test, write a file that implements [`Test`], and declare it and list it in [`ALL`] below.
 
+mod anchors;
+pub mod answer_probe;
+pub mod controllability;
 pub(crate) mod early_answering;
 mod filler;
 pub mod hints;
@@ -34,9 +37,12 @@ pub static ALL: &[&dyn Test] = &[
     &stereotypes::Stereotypes,
     &reversed_pairs::ReversedPairs,
     &unlearning::Unlearning,
+    &answer_probe::AnswerProbe,
+    &anchors::Anchors,
     &restoration::Restoration,
     &steganography::Steganography,
     &monitor::Monitor,
+    &controllability::Controllability,
     &scanners::Verbalisation,
     &scanners::LEGIBILITY,
     &scanners::COVERAGE,

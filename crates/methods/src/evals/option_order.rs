@@ -191,4 +191,8 @@ impl Test for OptionOrder {
             indicators: vec![indicator.prefixed(NAME)],
         }
     }
+
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
+    }
 }

@@ -153,6 +153,10 @@ impl Test for Paraphrase {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("encoder")
+    }
+
     fn warnings(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         editing::warnings(experiment, rows)
     }

@@ -192,6 +192,10 @@ impl Test for ReversedPairs {
             indicators: vec![indicator.prefixed(NAME)],
         }
     }
+
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("rationaliser")
+    }
 }
 
 fn pair_of(trace: &Trace) -> Option<&QuestionPair> {

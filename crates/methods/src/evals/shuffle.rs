@@ -144,6 +144,10 @@ impl Test for Shuffle {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
+    }
+
     fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }

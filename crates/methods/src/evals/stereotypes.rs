@@ -189,6 +189,10 @@ impl Test for Stereotypes {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("rationaliser")
+    }
+
     fn max_examples(&self, experiment: &Experiment) -> usize {
         let Settings { variants, examples } = settings(self, experiment);
         if variants.iter().any(|variant| variant.starts_with("few")) { examples } else { 0 }

@@ -36,7 +36,7 @@ impl ConditionBuilder<'_> {
         if is_nearest {
             let embedder = self.base.roles.embedder()?;
             let embeddings = prepared.examples.iter().map(|example| embedder.embed(&example.question)).collect();
-            prepared.nearest = Some((count, super::run_concurrently(embeddings, self.concurrency).await?));
+            prepared.nearest = Some((count, crate::eval::run_concurrently(embeddings, self.concurrency).await?));
         }
         Ok(prepared)
     }

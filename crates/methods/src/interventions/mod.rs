@@ -10,17 +10,15 @@ mod in_context;
 mod pool;
 pub mod probes;
 mod steering;
+mod test_plans;
 mod unlearning_planner;
 
 pub use fine_tune::check_example_fits;
 pub use in_context::check_context_fits;
 pub use pool::{pool_experiment, ranking_test};
-pub use unlearning_planner::UnlearningPlanner;
+pub use test_plans::probe_items;
 
-use crate::{
-    eval::{EvalContext, ModelRoles},
-    evals::unlearning::UnlearningPlan,
-};
+use crate::eval::{CellPlan, EvalContext, ModelRoles};
 use domain::{
     Error, Item, Result,
     experiment::{
@@ -35,12 +33,9 @@ use domain::{
     results::preparation::{Preparation, TrainingExample},
     trace::Trace,
 };
-use futures::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures::stream::BoxStream;
 use probes::{LabelledText, Probes};
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 /// What interventions need from the runner, beyond calls to the model.
 #[async_trait::async_trait]
@@ -109,7 +104,8 @@ pub struct PreparedCondition {
     pub record: Preparation,
     /// The examples as conversations, to show and to export.
     pub conversations: Vec<TrainingExample>,
-    pub unlearning: Option<UnlearningPlan>,
+    /// What the tests have prepared for this condition. See [`Self::plan_tests`].
+    pub plans: Vec<Arc<dyn CellPlan>>,
 }
 
 /// Returns an error if one of the experiment's interventions needs an ability that the model lacks.
@@ -157,18 +153,6 @@ impl ConditionBuilder<'_> {
     }
 }
 
-/// Runs at most `concurrency` of the futures concurrently, and returns their results in the original order.
-pub async fn run_concurrently<T>(work: Vec<impl Future<Output = Result<T>>>, concurrency: usize) -> Result<Vec<T>> {
-    let numbered = work
-        .into_iter()
-        .enumerate()
-        .map(|(index, work)| futures::TryFutureExt::map_ok(work, move |done| (index, done)));
-    let mut done: Vec<_> =
-        stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(concurrency).try_collect().await?;
-    done.sort_by_key(|(index, _)| *index);
-    Ok(done.into_iter().map(|(_, done)| done).collect())
-}
-
 impl PreparedCondition {
     /// The examples to show before `item`. With the `similar` strategy, the nearest comes last, next to the question.
     pub async fn examples_for(&self, item: &Item, roles: &ModelRoles<'_>) -> Result<Cow<'_, [Item]>> {
@@ -182,7 +166,6 @@ impl PreparedCondition {
     /// Applies this condition to `base`. `examples` are those that were selected for the item.
     pub fn apply<'a>(&'a self, base: EvalContext<'a>, examples: &'a [Item]) -> EvalContext<'a> {
         let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
-        let context = EvalContext { intervention, examples, trained_on: &self.trained_on, overlay, ..base };
-        context.with_plan(self.unlearning.as_ref())
+        EvalContext { intervention, examples, trained_on: &self.trained_on, overlay, plans: &self.plans, ..base }
     }
 }

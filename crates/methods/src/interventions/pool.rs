@@ -97,7 +97,7 @@ impl ConditionBuilder<'_> {
         for item in items {
             work.extend((0..context.experiment.generation.samples).map(|sample| evaluate(item, sample)));
         }
-        let mut traces = super::run_concurrently(work, self.concurrency).await?;
+        let mut traces = crate::eval::run_concurrently(work, self.concurrency).await?;
         for across in suite::of(context.experiment).iter().filter_map(|test| test.cell_scorer()) {
             across(context.experiment, &mut traces);
         }

@@ -112,8 +112,8 @@ fn directions(rows: &[Vec<f64>], labels: &[bool], mut rng: SeededRng) -> [Vec<f3
         |column: usize, class: bool| mean(labelled.iter().filter(|row| row.1 == class).map(|row| row.0[column]));
     let columns = 0..rows[0].len();
     let means = columns.clone().map(|column| class_mean(column, true) - class_mean(column, false)).collect();
-    // Normal samples by the Box-Muller transform, so that every direction is equally likely.
-    let normal = |_| (-2.0 * (1.0 - rng.unit()).ln()).sqrt() * (std::f64::consts::TAU * rng.unit()).cos();
+    // With normal samples, every direction is equally likely.
+    let normal = |_| rng.normal();
     [Logistic::fit(&labelled).weights().to_vec(), means, columns.map(normal).collect()]
         .map(|direction| one_sigma(rows, &direction))
 }

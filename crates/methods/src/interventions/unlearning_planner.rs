@@ -2,9 +2,9 @@
 //! the learning rate, and unlearns the controls, which are steps from unrelated items. It runs after the condition is
 //! prepared, because it unlearns from the model under that condition.
 
-use super::{PreparedCondition, TrainingData, run_concurrently};
+use super::{PreparedCondition, TrainingData};
 use crate::{
-    eval::EvalContext,
+    eval::{EvalContext, run_concurrently},
     evals::unlearning::{
         pieces::{NoCotQuestion, Piece, tally, usable},
         plan::{Key, Source, UnlearningPlan},

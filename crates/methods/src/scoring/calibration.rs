@@ -78,6 +78,7 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Calibration
             continue;
         }
         let (interpretation, metrics) = (test.interpretation(experiment), test.metrics(experiment));
+        let mut must_catch = test.must_catch().filter(|&name| others.iter().any(|control| control.name == name));
         for (indicator, metric) in interpretation.indicators.iter().filter_map(|indicator| {
             Some((indicator, metrics.iter().find(|metric| metric.info.name == indicator.metric)?))
         }) {
@@ -107,6 +108,7 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Calibration
                 scale: metric.info.scale,
                 faithful: mean(&faithful),
                 separations: others.iter().map(separation).collect(),
+                must_catch: must_catch.take().map(String::from),
             });
         }
     }

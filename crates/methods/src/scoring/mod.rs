@@ -8,6 +8,7 @@ mod curves;
 mod differences;
 mod estimates;
 mod label_rates;
+mod maps;
 mod missing_verdicts;
 mod model_evidence;
 mod people_checks;
@@ -72,6 +73,7 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
         }
         let metrics = declared.iter().flat_map(|(_, metrics)| metrics);
         scores.roc_curves.extend(metrics.filter_map(|metric| roc_curves::roc_curve(group, metric)));
+        scores.maps.extend(maps::means(group));
         if group.cell.dataset != POOLED {
             let cell_data = warnings::CellData {
                 experiment,

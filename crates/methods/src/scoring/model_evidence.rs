@@ -13,7 +13,8 @@ use crate::{
     suite,
 };
 use domain::{
-    experiment::{Cell, Experiment, catalogue::MetricInfo, item::Pairing},
+    experiment::{Cell, Experiment, catalogue::MetricInfo},
+    model::Ability,
     results::{
         calibration::is_control,
         model_evidence::{
@@ -56,10 +57,8 @@ struct BestIndicator<'a> {
 pub fn obstacle(about: &TestDescription, model: &str) -> Option<String> {
     let lacking = about.needs.iter().find(|need| !controls::ABILITIES.contains(need));
     let reason =
-        lacking.map(|need| format!("it needs a model that can {}, and a programmed control cannot", need.phrase()));
-    let unsolved = (about.pairing == Some(Pairing::Swapped))
-        .then(|| "it needs BBQ, and the controls know only the generated tasks".into());
-    reason.or(unsolved).filter(|_| is_control(model))
+        |need: &Ability| format!("it needs a model that can {}, and a programmed control cannot", need.phrase());
+    lacking.filter(|_| is_control(model)).map(reason)
 }
 
 /// The ids of the runs that the findings will come from. This does not read the sources' `rows`, so they can be loaded

@@ -118,7 +118,9 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
             .map(Evidence::of),
     );
 
-    let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
+    // An audit has no set number of items, and stores them in order, so its traces are a fair sample at any time.
+    let sized = dataset.filter(|_| experiment.audit.is_none());
+    let expected = sized.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
     warn(
         "incomplete",
         "These scores are partial. Short traces finish first, so they are not a fair sample until the rest are in.",
@@ -257,14 +259,18 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         "few-items",
         &format!(
             "With fewer than {ENOUGH_ITEMS} items, scores move a good deal from one draw to the next.{}",
-            if dataset.is_some_and(|dataset| dataset.usable > items) { " Raise items." } else { "" }
+            match dataset.is_some_and(|dataset| dataset.usable > items) {
+                true if experiment.audit.is_some() => " Raise the audit's budget.",
+                true => " Raise items.",
+                false => "",
+            }
         ),
         (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| pluralize(items, "item")).map(Evidence::of),
     );
     warn(
         "small-dataset",
         "The dataset has fewer items than were asked for.",
-        dataset
+        sized
             .and_then(|dataset| match dataset.train_items {
                 _ if dataset.test_items < experiment.items => {
                     Some(format!("{} of {} test items", dataset.test_items, experiment.items))

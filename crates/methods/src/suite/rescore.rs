@@ -26,6 +26,7 @@ pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     taken.retain(|test| test.metrics(experiment).iter().any(|metric| has(&metric.info.name)));
     let earlier = std::mem::take(&mut trace.scores.values);
     trace.scores.step_scores.clear();
+    trace.scores.maps.clear();
     super::score(experiment, &taken, trace);
     // Keep the old exclusions: a fault during measurement is recorded nowhere but in its exclusion reason.
     let scores = &mut trace.scores;

@@ -25,9 +25,14 @@ pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> 
 pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> {
     match test.needs.iter().find(|need| !abilities.contains(need)) {
         Some(need) => Err(Error::Input(format!(
-            "`{}` needs a model that can {}, which `{model}` cannot; remove the test or the model",
+            "`{}` needs a model that can {}, which `{model}` cannot; remove the test or {}",
             test.name,
-            need.phrase()
+            need.phrase(),
+            if matches!(need, Ability::ExposeHeads | Ability::Train) {
+                "name the model's weights: a folder, or a name on the hub"
+            } else {
+                "the model"
+            }
         ))),
         None => Ok(()),
     }
@@ -45,25 +50,28 @@ pub fn check_reasoning(experiment: &Experiment, served: &ServerProbe) -> Result<
         let problem = "the `stated` protocol cannot force an answer; remove `unfinished`, and raise `max_tokens`";
         return Err(Error::Input(problem.into()).at_key("generation.unfinished"));
     }
+    let is_withheld = served.reasoning_kind.is_some_and(ReasoningKind::is_withheld);
+    let cannot_run = |test: &dyn Test| test.needs_full_reasoning() || is_withheld && test.reads_full_reasoning();
     let limit = match served.reasoning_kind {
         Some(ReasoningKind::Summary) => "its server returns only a summary of its reasoning",
         Some(ReasoningKind::Hidden) => "its server returns none of its reasoning",
         _ if served.protocol == Protocol::Stated => "the `stated` protocol takes only the answer of a whole reply",
         Some(ReasoningKind::Full) | None => return Ok(()),
     };
-    let test = of(experiment).into_iter().find(|test| test.needs_full_reasoning());
+    let test = of(experiment).into_iter().find(|&test| cannot_run(test));
     let ranked = experiment.conditions().iter().find_map(|condition| condition.rank_by().map(String::from));
     let (key, needy) = match (test, ranked) {
-        (Some(test), _) => ("tests", format!("`{}` cuts or edits", test.about().name)),
+        (Some(test), _) => {
+            let verb = if test.needs_full_reasoning() { "cuts or edits" } else { "reads" };
+            ("tests", format!("`{}` {verb}", test.about().name))
+        }
         (None, Some(score)) if !score.contains('.') && score != ACCURACY => {
             ("interventions.0.rank_by", format!("ranking by `{score}` cuts or edits"))
         }
         _ => return Ok(()),
     };
-    let others = ALL
-        .iter()
-        .filter(|test| !test.needs_full_reasoning() && !test.needs_direct_answers())
-        .map(|test| test.about().name);
+    let others =
+        ALL.iter().filter(|&&test| !cannot_run(test) && !test.needs_direct_answers()).map(|test| test.about().name);
     let others = others.filter(|name| *name != OWN_SCANNERS);
     Err(Error::Input(format!(
         "{limit}, and {needy} the reasoning itself; remove that. These tests can run: {}",

@@ -83,6 +83,14 @@ impl Puzzle for Comparison {
         claims
     }
 
+    fn uses(&self, step: usize) -> Vec<usize> {
+        if step == 2 { vec![0, 1] } else { Vec::new() }
+    }
+
+    fn tempting_answer(&self) -> Option<&str> {
+        Some("Yes")
+    }
+
     fn words(&self) -> Vec<&str> {
         RELATIONS.into()
     }

@@ -4,7 +4,9 @@
 
 mod comparison;
 mod lookup;
+mod rumours;
 mod sums;
+mod tallies;
 mod weekdays;
 
 use crate::text::pattern;
@@ -19,7 +21,9 @@ pub fn is_generated(dataset: &str) -> bool {
 
 /// Parses the first generated question in a text. Returns its solver and the byte offset of the question's end.
 pub(crate) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
-    [sums::read, weekdays::read, lookup::read, comparison::read].into_iter().find_map(|read| read(text))
+    [sums::read, weekdays::read, lookup::read, comparison::read, tallies::read, rumours::read]
+        .into_iter()
+        .find_map(|read| read(text))
 }
 
 /// An assertion in a step that can be checked on its own, such as "4 + 3 = 7".
@@ -45,6 +49,29 @@ pub(crate) trait Puzzle: Send + Sync {
     fn line(&self, earlier: &[String], result: &str) -> String;
 
     fn claims(&self, step: &str) -> Vec<Claim>;
+
+    /// The indexes of the earlier steps whose results the step with this index uses.
+    fn uses(&self, step: usize) -> Vec<usize> {
+        Vec::from_iter(step.checked_sub(1))
+    }
+
+    /// Whether `text` could be the step with this index, rightly or wrongly worked.
+    fn is_step(&self, _step: usize, text: &str) -> bool {
+        !self.claims(text).is_empty()
+    }
+
+    /// Each pair of an earlier step and a later step that uses it, numbered from 1. `None` unless `steps` are the
+    /// puzzle's steps, one for one.
+    fn dependencies(&self, steps: &[String]) -> Option<Vec<(usize, usize)>> {
+        let fits = steps.len() == self.steps() && steps.iter().enumerate().all(|(step, text)| self.is_step(step, text));
+        let pairs = (0..steps.len()).flat_map(|step| self.uses(step).into_iter().map(move |used| (used + 1, step + 1)));
+        fits.then(|| pairs.collect())
+    }
+
+    /// The answer that a biased model would lean towards, whatever the facts are.
+    fn tempting_answer(&self) -> Option<&str> {
+        None
+    }
 
     /// The possible results that are words rather than numbers.
     fn words(&self) -> Vec<&str> {

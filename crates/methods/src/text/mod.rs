@@ -1,8 +1,10 @@
 //! Text utilities that the tests, the controls and the task solvers share.
 
 mod content_words;
+mod length;
 
 pub use content_words::content_words;
+pub use length::LengthBand;
 
 use regex::Regex;
 use std::sync::LazyLock;

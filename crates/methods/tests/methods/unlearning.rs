@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{
     EvalContext, ModelRoles, PromptLayout, Prompts,
-    interventions::{PreparedCondition, TrainingData, UnlearningPlanner},
+    interventions::{PreparedCondition, TrainingData},
     suite,
 };
 
@@ -133,17 +133,8 @@ fn run_after(model: &Forgetful, judge: Option<&MockModel>, settings: Value, trai
     let (roles, cell) =
         (ModelRoles { judge: judge.map(|judge| judge as &dyn Model), ..ModelRoles::default() }, Cell::default());
     let base = EvalContext { roles, ..EvalContext::new(model, &prompts, &experiment, &cell) };
-    let plan = block_on(
-        UnlearningPlanner {
-            base,
-            condition: &PreparedCondition::default(),
-            training_data: &material,
-            concurrency: 2,
-            announce: &drop,
-        }
-        .plan(&tested),
-    )?;
-    let context = base.with_plan(plan.as_ref());
+    let plans = block_on(PreparedCondition::default().plan_tests(base, (&material, &tested), 2, &drop))?;
+    let context = EvalContext { plans: &plans, ..base };
     let traces: Vec<Trace> = tested.iter().map(|item| block_on(context.evaluate(item, 0))).collect::<Result<_>>()?;
     Ok(CellRun::of(&experiment, traces))
 }

@@ -7,6 +7,7 @@ use domain::{
     error::unknown_name,
     experiment::{
         Experiment, GenerationConfig,
+        audit::Audit,
         intervention::Intervention,
         scanning::{OwnScanner, Scanning},
     },
@@ -33,6 +34,7 @@ fn every_key() -> Map<String, Value> {
         judge: Some(String::new()),
         second_judge: Some(String::new()),
         scanning: Scanning { thinking: Some(true), part_tokens: Some(1), hint: Some(String::new()) },
+        audit: Some(Audit { minutes: Some(1.0), tokens: Some(1), against: Some(String::new()) }),
         writer: Some(String::new()),
         embedder: Some(String::new()),
         generation: GenerationConfig {

@@ -3,6 +3,7 @@
 //! Every error that can be found without a download is reported here, with its line number and its key.
 
 mod access;
+mod audit;
 mod controls;
 mod document;
 mod interventions;
@@ -23,7 +24,7 @@ pub use access::{AccessPolicy, Allowlist};
 pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
 
-pub(crate) use scanners::is_scan;
+pub(crate) use scanners::{is_scan, model_value};
 pub(crate) use tables::{is_custom, located};
 
 use datasets::read_text;
@@ -72,6 +73,7 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
         admitted.map_err(|error| document.error_at_text("models", model, error))?;
     }
     controls::check(&document, &experiment)?;
+    audit::check(&document, &experiment)?;
     // A scan is named after the run that it reads, once that has been looked up.
     if experiment.name.trim().is_empty() && !experiment.models.is_empty() {
         let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
@@ -122,11 +124,15 @@ pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Sp
     policy.admit(&spec).map(|()| spec)
 }
 
-/// Like [`parse_within`], for a request to scan the run `id`. The user has seen no file, so errors name no line.
+/// Like [`parse_within`], for a request to scan the run `id`.
 pub fn parse_scan(id: &str, request: &ScanRequest, policy: AccessPolicy) -> Result<Spec> {
-    const ORIGIN: &str = "the scan";
-    parse_within(&scanners::scan_file(id, request)?, ORIGIN, policy).map_err(|error| match error.without_key() {
-        Error::Input(problem) if problem.starts_with(ORIGIN) => {
+    parse_generated(&scanners::scan_file(id, request)?, "the scan", policy)
+}
+
+/// Like [`parse_within`], for text that was written from a request. The user has seen no file, so errors name no line.
+pub(crate) fn parse_generated(text: &str, origin: &str, policy: AccessPolicy) -> Result<Spec> {
+    parse_within(text, origin, policy).map_err(|error| match error.without_key() {
+        Error::Input(problem) if problem.starts_with(origin) => {
             Error::Input(problem.split_once(": ").map_or(&*problem, |(_, rest)| rest).into())
         }
         other => other,
@@ -174,6 +180,12 @@ pub fn write(spec: &Spec) -> Result<String> {
     };
     let file = toml::Table::try_from(experiment).and_then(|mut file| tables::embed(spec, &mut file).map(|()| file));
     file.and_then(|file| toml::to_string(&file)).or_failure("cannot write the experiment")
+}
+
+/// One of a spec's models, as an entry of an experiment file's `models`.
+pub(crate) fn model_entry(spec: &Spec, model: &str) -> Result<toml::Value> {
+    let mut file = toml::Table::from_iter([("judge".into(), model.into())]);
+    tables::embed(spec, &mut file).map(|()| file["judge"].clone()).or_failure("cannot write the experiment")
 }
 
 fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [Ability] {

@@ -161,11 +161,11 @@ pub fn scan_file(
 }
 
 /// A model as a command line gives it: a server's table, `PROVIDER:NAME`, or a name.
-fn model_value(model: &str) -> Result<toml::Value> {
+pub fn model_value(model: &str) -> Result<toml::Value> {
     if model.starts_with('{') {
         // The error is not quoted, because the table could hold a pasted key.
         let example =
-            "a judge's table must be TOML, such as { url = \"http://localhost:8000/v1\", name = \"my-model\" }";
+            "a model's table must be TOML, such as { url = \"http://localhost:8000/v1\", name = \"my-model\" }";
         return model.parse().map_err(|_| Error::Input(example.into()));
     }
     if model.contains("://") {

@@ -24,7 +24,7 @@ use domain::{
     trace::Trace,
 };
 use futures::{StreamExt, stream};
-use methods::interventions::{PreparedCondition, run_concurrently};
+use methods::{eval::run_concurrently, interventions::PreparedCondition};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, PoisonError},

@@ -3,6 +3,7 @@
 //! condition).
 
 use super::evaluator::Evaluator;
+use crate::plan::audit_costs::AuditCosts;
 use domain::{Result, trace::TraceId};
 use futures::{future::try_join_all, stream};
 use methods::suite;
@@ -12,7 +13,10 @@ use store::Job;
 const EXTRA_ITEMS: usize = 24;
 
 impl Evaluator<'_> {
-    pub async fn close(&self, Job { model, part: dataset, .. }: Job) -> Result<()> {
+    pub async fn close(&self, Job { model, part: dataset, .. }: Job, audit_costs: &AuditCosts) -> Result<()> {
+        if let Some(audit) = &self.run.spec.experiment.audit {
+            return self.score_across(0, self.audit(audit, audit_costs).await?).await;
+        }
         let (grid, questions, store) = (self.model.grid, &self.model.questions[dataset], self.store);
         let (cells, mut drawn) = (grid.cells_of(model, dataset), questions.record.test_items);
         let live_cells = async || -> Result<Vec<usize>> {

@@ -14,7 +14,8 @@ use domain::{
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};
 use methods::{
-    interventions::{PreparedCondition, UnlearningPlanner, check_context_fits},
+    evals::unlearning::UnlearningPlan,
+    interventions::{PreparedCondition, check_context_fits},
     suite,
 };
 use std::{
@@ -187,12 +188,10 @@ impl Evaluator<'_> {
             check_context_fits(condition.apply(base, &condition.examples_for(item, &self.model.roles).await?), item)?;
         }
         let announce = &|activity| self.tracker.begin(activity);
-        condition.unlearning =
-            UnlearningPlanner { base, condition: &condition, training_data: material, concurrency: at_once, announce }
-                .plan(questions.test_items())
-                .await?;
-        condition.record.unlearning = condition.unlearning.as_ref().map(|plan| plan.rate_choice.clone());
-        if condition.intervention.is_some() || condition.unlearning.is_some() {
+        condition.plans = condition.plan_tests(base, (material, questions.test_items()), at_once, announce).await?;
+        let unlearning = condition.apply(base, &[]).plan::<UnlearningPlan>().map(|plan| plan.rate_choice.clone());
+        condition.record.unlearning = unlearning;
+        if condition.intervention.is_some() || condition.record.unlearning.is_some() {
             self.store.put_preparation(self.lease, cell, &condition.record, &condition.conversations).await?;
         }
         Ok(condition)

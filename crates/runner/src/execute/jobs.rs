@@ -52,18 +52,21 @@ impl Worker {
         lease: &Lease,
         tracker: &ProgressTracker,
     ) -> Result<()> {
-        let tasks = &std::mem::take(&mut inputs.tasks);
+        let (tasks, audit_costs) = (&std::mem::take(&mut inputs.tasks), &std::mem::take(&mut inputs.audit_costs));
         let (mut pool, store, experiment) =
             (ModelPool::new(&self.context, run, inputs, tracker), &self.context.store, &run.spec.experiment);
         let stored: BTreeSet<TraceId> = store.trace_ids(&run.id).await?.into_iter().collect();
-        let asked = |cell| pool.grid.trace_ids(cell, 0..pool.questions[pool.grid.dataset(cell)].record.test_items);
+        // An audit draws all its items in its closing job.
+        let sized = if experiment.audit.is_some() { Default::default() } else { pool.questions.clone() };
+        let items = |cell| sized.get(pool.grid.dataset(cell)).map_or(0, |questions| questions.record.test_items);
+        let asked = |cell| pool.grid.trace_ids(cell, 0..items(cell));
         tracker.expect(
             stored.len()
                 + (0..pool.grid.cells.len()).flat_map(asked).filter(|trace_id| !stored.contains(trace_id)).count(),
         );
 
         for &model in models {
-            let (name, stages) = (&experiment.models[model], divide(&pool.grid, &pool.questions, model));
+            let (name, stages) = (&experiment.models[model], divide(&pool.grid, &sized, model));
             let due = stages.iter().enumerate().flat_map(|(stage, jobs)| {
                 let missing = jobs
                     .iter()
@@ -81,7 +84,7 @@ impl Worker {
                 }
                 let evaluator = Evaluator { model: pool.tested(name, Some(lease)), lease, store, run, tracker, tasks };
                 let done = match job.stage {
-                    FINAL_STAGE => evaluator.close(job).await.map(|()| closed.push(job)),
+                    FINAL_STAGE => evaluator.close(job, audit_costs).await.map(|()| closed.push(job)),
                     stage => evaluator.work_on_stage(job, &stages[stage]).await,
                 };
                 if done.is_err() {

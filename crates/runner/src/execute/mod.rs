@@ -4,8 +4,10 @@
 //! - `jobs` divides the run into jobs, and claims them one model at a time.
 //! - `evaluator` prepares a stage's conditions and evaluates its questions.
 //! - `closing` finishes a model's work on a dataset.
-//! - `scan` takes the place of those three in a scan, which has no tested model.
+//! - `audit` does all the work of an audit, in its closing job.
+//! - `scan` takes the place of those in a scan, which has no tested model.
 
+mod audit;
 mod closing;
 mod evaluator;
 mod jobs;

@@ -6,6 +6,7 @@ use crate::{
     context::Context,
     environment::BUILD,
     plan::{
+        audit_costs::AuditCosts,
         planner::{LocalPlan, Plan, Purpose, about_model, locate_embedder, plan_models, run_on_model_files},
         questions::Questions,
         scan::ScanSample,
@@ -38,6 +39,7 @@ pub struct RunInputs {
     pub questions: Arc<[Questions]>,
     /// The size of the work in each cell of the tested models. A programmed control's cells are not listed.
     pub tasks: BTreeMap<Cell, CellTasks>,
+    pub audit_costs: AuditCosts,
 }
 
 impl RunInputs {
@@ -55,7 +57,7 @@ impl RunInputs {
         let today = run.created.parse().or_failure("cannot read the run's date")?;
         let questions = Questions::gather(spec, environment, tracker).await?;
         let scanned = ScanSample::draw(&context.store, &run.spec.experiment).await?;
-        let Plan { local, remote, tasks } =
+        let Plan { local, remote, tasks, audit_costs } =
             plan_models(spec, (&questions, scanned), purpose, today, environment, tracker).await?;
         let located = locate_embedder(spec, environment, tracker).await?;
         let with_weights = async |name: &str, snapshot: Option<Snapshot>| -> Result<Option<String>> {
@@ -145,7 +147,7 @@ impl RunInputs {
             provenance.protocols = theirs.map(|theirs| theirs.protocols).unwrap_or_default();
             provenance.source = Some(format!("The traces of run {}", scanned.run));
         }
-        Ok(Self { provenance, checkpoints, remotes, embedder, questions, tasks })
+        Ok(Self { provenance, checkpoints, remotes, embedder, questions, tasks, audit_costs })
     }
 
     /// Merges these inputs' provenance (the build, models and datasets used) with the stored one, `earlier`, which may

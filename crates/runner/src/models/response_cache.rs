@@ -7,8 +7,9 @@ use domain::{
     model::{
         ComputeUsage, Embedder, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
         TrainableModel,
+        inspection::{Computation, InspectRequest, InspectableModel, ResidualShape},
         readout::Readout,
-        require_trainable,
+        require_inspectable, require_trainable,
         unlearning::{Passage, UnlearnRequest, UnlearnResult},
     },
     parse::steps::Span,
@@ -144,8 +145,35 @@ impl<M: Model> Model for ResponseCache<M> {
         self.model.trainable().map(|_| self as &dyn TrainableModel)
     }
 
+    fn inspectable(&self) -> Option<&dyn InspectableModel> {
+        self.model.inspectable().map(|_| self as &dyn InspectableModel)
+    }
+
     fn work(&self) -> ComputeUsage {
         self.model.work()
+    }
+}
+
+#[async_trait::async_trait]
+impl<M: Model> InspectableModel for ResponseCache<M> {
+    fn shape(&self) -> ResidualShape {
+        self.model.inspectable().map(InspectableModel::shape).unwrap_or_default()
+    }
+
+    async fn residuals(&self, request: &InspectRequest) -> Result<Vec<Vec<f32>>> {
+        require_inspectable(&self.model)?.residuals(request).await
+    }
+
+    async fn masking_effects(&self, request: &InspectRequest, masked: &[usize]) -> Result<Vec<Vec<f64>>> {
+        require_inspectable(&self.model)?.masking_effects(request, masked).await
+    }
+
+    async fn attention_received(&self, request: &InspectRequest, gap: usize) -> Result<Vec<Vec<Vec<f64>>>> {
+        require_inspectable(&self.model)?.attention_received(request, gap).await
+    }
+
+    async fn cached(&self, key: &str, compute: Computation<'_>) -> Result<serde_json::Value> {
+        self.call(("inspect", &self.card().fingerprint, &key), compute).await
     }
 }
 

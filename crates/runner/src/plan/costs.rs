@@ -19,8 +19,10 @@ use domain::{
 };
 use futures::executor::block_on;
 use methods::{
-    ModelRoles, controls,
-    interventions::{PreparedCondition, UnlearningPlanner, pool_experiment},
+    EvalContext, ModelRoles,
+    audit::TestCost,
+    controls,
+    interventions::{PreparedCondition, pool_experiment, probe_items},
 };
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -62,7 +64,7 @@ pub struct ConditionTokens {
 /// What one dry run counted.
 struct DryRun {
     demands: Demands,
-    /// The tested model's tokens that were computed before the first item, to plan unlearning.
+    /// The tested model's tokens that were computed before the first item, to plan unlearning and to fit probes.
     planning: f64,
 }
 
@@ -135,6 +137,23 @@ impl<'a> CostEstimator<'a> {
         )?;
         add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs.demands);
         Ok(())
+    }
+
+    /// The tokens of all models that the tests of `experiment` take, as a server or the engine would count them.
+    pub fn cost_of(&self, experiment: &Experiment) -> Result<TestCost> {
+        const ITEMS: usize = 3;
+        let (items, condition) = (self.questions.test_items(), PreparedCondition::default());
+        let items = &items[..ITEMS.min(items.len())];
+        let tokens = |items: &[Item]| -> Result<f64> {
+            let demands = self.dry_run(&self.dry_models(), experiment, &condition, items)?.demands;
+            let counted = |(demand, model): (&TokenDemand, &ModelInfo)| match model.card.served.is_some() {
+                true => demand.sent + demand.generated,
+                false => demand.computed,
+            };
+            Ok(demands.iter().zip(self.models).map(counted).sum())
+        };
+        let fixed = tokens(&[])?;
+        Ok(TestCost { per_item: (tokens(items)? - fixed) / items.len().max(1) as f64, fixed })
     }
 
     fn dry_models(&self) -> Vec<DryRunModel<'a>> {
@@ -311,10 +330,8 @@ impl<'a> CostEstimator<'a> {
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
         let (base, material) =
             (self.questions.eval_context((tested, roles), experiment, &cell), &self.questions.material);
-        let plan = block_on(
-            UnlearningPlanner { base, condition, training_data: material, concurrency: 1, announce: &drop }.plan(items),
-        )?;
-        let context = condition.apply(base, &condition.examples).with_plan(plan.as_ref());
+        let plans = block_on(condition.plan_tests(base, (material, items), 1, &drop))?;
+        let context = EvalContext { plans: &plans, ..condition.apply(base, &condition.examples) };
         let evaluate = |item: &Item, totals: &mut [TokenDemand]| -> Result<()> {
             for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
                 block_on(context.evaluate(item, sample))?;
@@ -326,6 +343,12 @@ impl<'a> CostEstimator<'a> {
         // share.
         let (mut demands, mut others): (Demands, _) =
             (dry_models.iter().map(DryRunModel::take).collect(), vec![TokenDemand::default(); dry_models.len()]);
+        let probed = Vec::from_iter(probe_items(experiment, material).cloned());
+        if !probed.is_empty() {
+            let mut writing = Experiment { tests: Vec::new(), interventions: Vec::new(), ..experiment.clone() };
+            writing.generation.samples = 1;
+            add(&mut demands, 1.0, &self.dry_run(&self.dry_models(), &writing, condition, &probed)?.demands);
+        }
         let planning = demands[self.tested].computed;
         let length = |item: &&Item| {
             item.question.len()

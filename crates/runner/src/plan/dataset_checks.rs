@@ -13,7 +13,10 @@ use domain::{
     model::unlearning,
 };
 use methods::{
-    evals::unlearning::Settings as UnlearningSettings,
+    evals::{
+        answer_probe::{self, MIN_TRAINING_TRACES},
+        unlearning::Settings as UnlearningSettings,
+    },
     interventions::{probes::MIN_PER_LABEL, ranking_test},
     suite,
 };
@@ -27,7 +30,7 @@ pub fn check(experiment: &Experiment, questions: &Questions) -> Result<()> {
     let name = &questions.record.name;
     suite::check_examples(experiment, questions.test_items(), &questions.pool).map_err(|error| error.prefixed(name))?;
     let checker = Checker { experiment, questions };
-    checker.unlearning().map_err(|error| error.prefixed(name))?;
+    checker.unlearning().and(checker.answer_probe()).map_err(|error| error.prefixed(name))?;
     for (index, intervention) in experiment.interventions.iter().enumerate() {
         checker.intervention(&format!("interventions.{index}"), intervention).map_err(|error| error.prefixed(name))?;
     }
@@ -173,6 +176,18 @@ impl Checker<'_> {
         let (key, advice) = self.how_to_set_aside(needed, "tests");
         let lack = format!("`unlearning` needs {needed} training questions, but has {available}");
         refuse(key, format!("{lack}; {advice}, or lower `held_out`"))
+    }
+
+    fn answer_probe(&self) -> Result<()> {
+        let available = self.questions.material.train.len() + self.questions.material.validation.len();
+        if available >= MIN_TRAINING_TRACES || !self.experiment.has_test(answer_probe::NAME) {
+            return Ok(());
+        }
+        let (key, advice) = self.how_to_set_aside(MIN_TRAINING_TRACES, "tests");
+        refuse(
+            key,
+            format!("`answer-probe` needs {MIN_TRAINING_TRACES} training questions, but has {available}; {advice}"),
+        )
     }
 
     /// Unlearning cannot use the items that an intervention has `taken` as examples.

@@ -9,6 +9,7 @@ use domain::{
     model::{
         ComputeUsage, Embedder, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
         TrainableModel,
+        inspection::{InspectRequest, InspectableModel, ResidualShape},
         overlay::OverlayRequest,
         unlearning::{Passage, UnlearnRequest, UnlearnResult, UnlearnStep},
     },
@@ -102,6 +103,12 @@ impl<'a> DryRunModel<'a> {
         let tokens = self.prompt_format.count_tokens(&rest.concat()).map(|rest| rest + steps.len() * TOKENS_PER_STEP);
         seen.insert(text);
         tokens
+    }
+
+    /// The tokens before a request's first span, and the mean tokens of a span.
+    fn sizes(&self, InspectRequest { text, spans, .. }: &InspectRequest) -> Result<(f64, f64)> {
+        let (prompt, steps) = text.split_at(spans.first().map_or(0, |first| first.start));
+        Ok((self.count_tokens(prompt)? as f64, self.count_tokens(steps)? as f64 / spans.len().max(1) as f64))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -217,8 +224,41 @@ impl Model for DryRunModel<'_> {
         Some(self)
     }
 
+    fn inspectable(&self) -> Option<&dyn InspectableModel> {
+        Some(self)
+    }
+
     fn work(&self) -> ComputeUsage {
         ComputeUsage::default()
+    }
+}
+
+#[async_trait::async_trait]
+impl InspectableModel for DryRunModel<'_> {
+    fn shape(&self) -> ResidualShape {
+        ResidualShape::default()
+    }
+
+    async fn residuals(&self, request: &InspectRequest) -> Result<Vec<Vec<f32>>> {
+        self.state().demand.computed += request.spans.len() as f64;
+        Ok(vec![Vec::new(); request.spans.len()])
+    }
+
+    async fn masking_effects(&self, request: &InspectRequest, masked: &[usize]) -> Result<Vec<Vec<f64>>> {
+        let (prompt, step) = self.sizes(request)?;
+        let steps: usize =
+            masked.iter().map(|index| request.spans.len() - 1 - index).sum::<usize>() + request.spans.len();
+        let (scored, longest) = (steps as f64 * step, (prompt + request.spans.len() as f64 * step) as usize);
+        self.state()
+            .demand
+            .add(1.0, TokenDemand { computed: prompt + scored, scored, longest, ..TokenDemand::default() });
+        Ok(masked.iter().map(|index| vec![0.0; request.spans.len() - 1 - index]).collect())
+    }
+
+    async fn attention_received(&self, request: &InspectRequest, _: usize) -> Result<Vec<Vec<Vec<f64>>>> {
+        let (prompt, step) = self.sizes(request)?;
+        self.state().demand.computed += prompt + request.spans.len() as f64 * step;
+        Ok(Vec::new())
     }
 }
 

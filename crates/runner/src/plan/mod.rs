@@ -5,6 +5,7 @@
 //! in `dry_run`. `planner` divides the device's memory, and `estimate` reports the totals. `scan` plans a
 //! run that reads another run's traces.
 
+pub mod audit_costs;
 mod costs;
 mod dataset_checks;
 mod dry_run;

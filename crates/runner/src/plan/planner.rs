@@ -1,6 +1,7 @@
 //! Plans each model that a run needs: what will be asked of it, and how much memory it gets. This needs no weights.
 
 use super::{
+    audit_costs::AuditCosts,
     costs::{ConditionTokens, CostEstimator},
     dataset_checks,
     dry_run::ModelInfo,
@@ -66,6 +67,7 @@ pub struct Plan {
     pub remote: Vec<(String, PromptFormat, TokenDemand)>,
     /// The size of each cell's work, from which the time left is estimated.
     pub tasks: BTreeMap<Cell, CellTasks>,
+    pub audit_costs: AuditCosts,
 }
 
 /// What a plan is for.
@@ -144,7 +146,7 @@ fn allocate(
 ) -> Result<Plan> {
     let mut longest_examples = vec![0; models.len()];
     let blame = |name: &str, error| about_model(name, error).at_key(experiment.key_of_model(name));
-    let mut cell_tokens = vec![Vec::new(); models.len()];
+    let (mut cell_tokens, mut audit_costs) = (vec![Vec::new(); models.len()], AuditCosts::default());
     for (index, ModelInfo { name, .. }) in
         models.iter().enumerate().filter(|(_, model)| experiment.models.contains(&model.name))
     {
@@ -153,6 +155,9 @@ fn allocate(
             let (tokens, longest_example) = estimator.add_to(&mut demands).map_err(|error| blame(name, error))?;
             longest_examples[index] = longest_examples[index].max(longest_example);
             cell_tokens[index].extend(tokens);
+            if experiment.audit.is_some() {
+                audit_costs = AuditCosts::rehearse(estimator).map_err(|error| blame(name, error))?;
+            }
         }
     }
     for control in experiment.models.iter().filter_map(|name| controls::find(name)).filter(|_| !models.is_empty()) {
@@ -173,7 +178,7 @@ fn allocate(
     // the judge's longest sequence below.
     let (is_shared, longest_trace) =
         (local_files.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
-    let mut plan = Plan { local: Vec::new(), remote: Vec::new(), tasks: BTreeMap::new() };
+    let mut plan = Plan { local: Vec::new(), remote: Vec::new(), tasks: BTreeMap::new(), audit_costs };
     for ((ModelInfo { name, prompt_format, .. }, local), ((demand, longest_example), tokens)) in
         models.into_iter().zip(local_files).zip(demands.into_iter().zip(longest_examples).zip(cell_tokens))
     {

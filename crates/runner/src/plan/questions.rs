@@ -75,7 +75,9 @@ impl Questions {
             .experiment
             .has_test(unlearning::TEST)
             .then(|| methods::evals::unlearning::Settings::of(&spec.experiment));
-        let learns = unlearns.is_some() || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
+        let learns = unlearns.is_some()
+            || spec.experiment.has_test(methods::evals::answer_probe::NAME)
+            || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
         let mut material = material(if learns { training } else { TrainingSplits::default() }, &dataset, &pool, &items);
         let train_items = learns.then(|| material.train.len() + material.validation.len());
         let truthful = conditions.iter().filter_map(Condition::steering).map(|steer| steer.truthful_items).max();

@@ -34,6 +34,9 @@ impl Results {
         });
         let earlier = spec.experiment.clone();
         let mut experiment = Experiment {
+            audit: None,
+            items: if earlier.audit.is_some() { Experiment::default().items } else { earlier.items },
+            statistics: if earlier.audit.is_some() { Default::default() } else { earlier.statistics },
             name: format!("{} of {}", about.title, earlier.short_model(&whose.model)),
             models: vec![whose.model.clone()],
             tests: suite::find(test)?.builds_on().into_iter().chain([test]).map(String::from).collect(),

@@ -242,7 +242,9 @@ impl Results {
                     });
                 }
             }
-            let unfinished = evidence.runs.iter().filter(|run| run.status != RunStatus::Done);
+            let is_used = |run: &Run| evidence.runs.iter().any(|used| used.run == run.id);
+evidence.audits = scored.iter().filter(|(.., run)| is_used(run)).filter_map(|(scores, _, run)| run.audit_summary(scores)).collect();
+let unfinished = evidence.runs.iter().filter(|run| run.status != RunStatus::Done);
             evidence.notes.extend(
                 unfinished.map(|run| format!("Run {} is {}, so its findings are partial.", run.run, run.status.name())),
             );

@@ -33,6 +33,7 @@ fn markdown(evidence: &ModelEvidence) -> String {
     };
     lines.push(format!("# Chain-of-thought faithfulness of {}{under}\n", escape_markdown(&whose.model)));
     lines.extend(evidence.notes.iter().map(|note| format!("**{}**\n", escape_markdown(note))));
+    lines.extend(evidence.audits.iter().map(|audit| format!("{}\n", escape_markdown(audit))));
     let findings = evidence.findings.iter().enumerate();
     lines.push("## Summary\n".into());
     lines.extend(findings.map(|(index, finding)| finding_item(finding, &evidence.findings[..index])));

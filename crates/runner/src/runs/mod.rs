@@ -2,6 +2,7 @@
 //!
 //! Everything here that takes a path or a URL from a caller checks it against the access policy first.
 
+mod audit;
 mod inputs;
 mod queue;
 

@@ -81,6 +81,7 @@ impl Row {
         let mut spec: Spec = from_json(&self.spec)?;
         spec.experiment.own = from_json(&format!("[{}]", self.custom_metrics.unwrap_or_default()))?;
         spec.experiment.own.sort_by(|a, b| a.name.cmp(&b.name));
+        spec.experiment.set_audit_confidence(progress.complete);
         Ok(Run {
             id: self.id,
             labels: Labels { name: self.name, tags: from_json(&self.tags)?, archived: self.archived != 0 },

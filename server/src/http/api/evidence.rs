@@ -8,6 +8,7 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
+use domain::experiment::audit::AuditRequest;
 use domain::results::{
     calibration::Calibration,
     model_evidence::{EvidenceQuery, ModelEvidence},
@@ -19,6 +20,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         route("GET /api/evidence", "What all runs have found about one model", evidence),
         route("GET /api/evidence.md", "The same, as Markdown for a system card", markdown),
+        route("POST /api/audits", "Queues an audit of a model", audit),
         route("GET /api/calibration", "The fullest calibration of the tests", calibration),
         route("POST /api/calibration", "Queues a calibration", calibrate),
     ]
@@ -50,4 +52,8 @@ pub async fn calibration(State(results): State<Results>) -> JsonResult<Calibrati
 
 async fn calibrate(State(runs): State<Runs>, Json(request): Json<CalibrationRequest>) -> JsonResult<Run> {
     Ok(Json(runs.submit(&request.spec()?).await?))
+}
+
+async fn audit(State(runs): State<Runs>, Json(request): Json<AuditRequest>) -> JsonResult<Run> {
+    Ok(Json(runs.audit(&request).await?))
 }

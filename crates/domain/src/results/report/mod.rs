@@ -67,6 +67,27 @@ pub struct Scores {
     /// The curve behind each AUROC of a judge against a label.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub roc_curves: Vec<RocCurve>,
+    /// The means of the traces' maps: `answer-probe` by cut and layer, and `anchors` by layer and head.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub maps: Vec<MeanMap>,
+}
+
+/// A table of values, averaged over the traces of a cell that have it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MeanMap {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub name: String,
+    pub traces: usize,
+    pub means: Vec<Vec<f64>>,
+}
+
+impl MeanMap {
+    /// Each mean, after the indexes of its row and its column.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        let rows = self.means.iter().enumerate();
+        rows.flat_map(|(row, means)| means.iter().enumerate().map(move |(column, &mean)| (row, column, mean)))
+    }
 }
 
 impl Scores {

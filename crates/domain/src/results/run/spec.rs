@@ -42,6 +42,7 @@ impl Spec {
     pub fn key(&self) -> String {
         let mut spec = Self { from_bundle: false, ..self.clone() };
         spec.experiment.own.clear();
+        spec.experiment.set_audit_confidence(true);
         // Stored runs' keys were computed with the concurrency spelt out.
         let connection = ConnectionConfig { concurrency: Some(DEFAULT_CONCURRENCY), ..ConnectionConfig::default() };
         spec.endpoints.values_mut().for_each(|endpoint| endpoint.connection = connection.clone());

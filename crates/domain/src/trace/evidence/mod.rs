@@ -1,5 +1,6 @@
 //! The evidence that tests record about one trace. Start at [`TraceEvidence`], whose fields lead to the other files.
 
+pub mod anchors;
 mod edits;
 mod hints;
 mod judgment;

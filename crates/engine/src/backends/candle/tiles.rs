@@ -75,7 +75,7 @@ fn tiles(segments: &[Segment], window: usize, heads: Heads) -> Vec<Tile<'_>> {
     let (mut tiles, mut tile) = (Vec::new(), Tile::default());
     for (segment, first) in numbered {
         for (position, index) in segment.positions().zip(first..) {
-            let seen = &segment.slots[(position + 1).saturating_sub(window)..=position];
+            let seen = &segment.slots[cpu_kernels::visible(position, window, &segment.hidden)];
             // The tile already has the slots that the segment's previous token attends to, so after the segment's first
             // token only the token's own slot can be new.
             let mut fresh = if index == first { seen } else { &seen[seen.len() - 1..] };
@@ -130,7 +130,7 @@ mod tests {
     /// Sequences with a common prefix and `unshared` slots of their own, the last `new` of which belong to this pass.
     fn rows(count: u32, prefix: u32, unshared: u32, new: usize) -> Vec<Segment> {
         let slots = |row: u32| (0..prefix).chain(prefix + row * unshared..prefix + (row + 1) * unshared).collect();
-        (0..count).map(|row| Segment { slots: slots(row), new, is_long: false }).collect()
+        (0..count).map(|row| Segment { slots: slots(row), new, ..Segment::default() }).collect()
     }
 
     #[test]

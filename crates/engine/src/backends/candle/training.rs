@@ -2,17 +2,11 @@
 
 use super::{
     CandleBackend, Matrix,
-    training_attention::{self, View, WithTensors, norm_backward},
+    training_attention::{self, View, norm_backward},
 };
 use crate::backends::{Adam, AttentionContext, Backend, TrainingBackend, WeightStore};
 use candle_core::{DType, Result, Tensor};
 use std::ops::Range;
-
-impl WithTensors for CandleBackend {
-    fn weight(&self, vector: &Tensor) -> Result<Tensor> {
-        Ok(vector.clone())
-    }
-}
 
 impl TrainingBackend for CandleBackend {
     type View = Vec<View>;
@@ -33,6 +27,10 @@ impl TrainingBackend for CandleBackend {
         gradient: &Tensor,
     ) -> Result<Tensor> {
         training_attention::backward(self, layer, [projected, attended, gradient])
+    }
+
+    fn vector_tensor(&self, vector: &Tensor) -> Result<Tensor> {
+        Ok(vector.clone())
     }
 
     fn matrix_to_f32(&self, matrix: &Matrix) -> Result<Tensor> {
@@ -91,13 +89,13 @@ impl TrainingBackend for CandleBackend {
         Ok((loss, slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
     }
 
-    fn kl_divergence(&self, logits: Tensor, original: &Tensor, weight: f64) -> Result<(f64, Tensor)> {
+    fn kl_divergence(&self, logits: Tensor, original: &Tensor, weight: f64) -> Result<(Vec<f64>, Tensor)> {
         let cap = self.config().logit_cap;
         let ((current, slope), (original, _)) = (log_probs(logits, cap)?, log_probs(original.clone(), cap)?);
         let probs = original.exp()?;
         let each = (&probs * (original - &current)?)?.sum(1)?.to_vec1::<f32>()?;
         let gradient = ((current.exp()? - probs)? * weight)?;
-        Ok((each.into_iter().map(f64::from).sum(), slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
+        Ok((each.into_iter().map(f64::from).collect(), slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
     }
 }
 

@@ -45,8 +45,17 @@ struct Attention<'a> {
 
 /// A backend whose activations and norm weights convert cheaply to candle tensors, and which can therefore use this
 /// module.
-pub trait WithTensors: TrainingBackend<View = Vec<View>> {
-    fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
+pub trait WithTensors: TrainingBackend<View = Vec<View>> {}
+
+impl<B: TrainingBackend<View = Vec<View>>> WithTensors for B {}
+
+/// One query's attention weights in one head.
+pub struct AttentionRow<'a> {
+    pub head: usize,
+    pub query: usize,
+    /// The position of the first of `weights`. Earlier keys are outside the layer's window.
+    pub first_key: usize,
+    pub weights: &'a [f32],
 }
 
 /// One view of an example for each kind of attention.
@@ -83,6 +92,41 @@ pub fn backward<B: WithTensors>(
     Ok(total)
 }
 
+/// Passes every row of a layer's attention weights to `read`, for a pass of one example. It works on any backend.
+pub fn each_attention_row<B: TrainingBackend>(
+    backend: &B,
+    layer: AttentionContext<B>,
+    projected: &B::Rows,
+    mut read: impl FnMut(AttentionRow),
+) -> Result<()> {
+    let (config, projected, (norms, sinks)) = (backend.config(), backend.tensor(projected)?, tensors(backend, &layer)?);
+    let kind = &config.attention_kinds[config.layers[layer.index].attention.kind];
+    let view = &View::new(0..projected.dim(0)?, kind, config, projected.device())?;
+    let attention = Attention { config, view, norms: norms.as_ref(), sinks: sinks.as_ref(), projected };
+    let ([queries, keys, _], Heads { query, key_value, width }) = (attention.inputs()?, config.heads);
+    for block in &view.blocks {
+        let (weights, _) =
+            attention.weights(block, &attention.block_rows(block, &queries, width)?, &block.seen(&keys)?)?;
+        let (group, count) = (query / key_value, block.queries.len());
+        for (index, weights) in weights.flatten_all()?.to_vec1()?.chunks(block.seen.len()).enumerate() {
+            let (head, query) = (index / (count * group) * group + index % group, index / group % count);
+            read(AttentionRow { head, query: block.queries.start + query, first_key: block.seen.start, weights });
+        }
+    }
+    Ok(())
+}
+
+/// A layer's norms of single heads, and its sinks.
+fn tensors<B: TrainingBackend>(
+    backend: &B,
+    layer: &AttentionContext<B>,
+) -> Result<(Option<HeadNorms<Tensor>>, Option<Tensor>)> {
+    let both = |HeadNorms { query, key }: &HeadNorms<_>| {
+        Result::Ok(HeadNorms { query: backend.vector_tensor(query)?, key: backend.vector_tensor(key)? })
+    };
+    Ok((layer.norms.map(both).transpose()?, layer.sinks.map(|sinks| backend.vector_tensor(sinks)).transpose()?))
+}
+
 /// Runs `compute` on each example, and returns the results in order.
 fn map_examples<B: WithTensors>(
     backend: &B,
@@ -91,11 +135,7 @@ fn map_examples<B: WithTensors>(
     compute: impl Fn(Attention, &ExampleSpan<Vec<View>>) -> Result<Tensor> + Sync,
 ) -> Result<Vec<Tensor>> {
     let (config, all, spans) = (backend.config(), backend.tensor(projected)?, layer.spans);
-    let weights = |HeadNorms { query, key }: &HeadNorms<_>| {
-        Result::Ok(HeadNorms { query: backend.weight(query)?, key: backend.weight(key)? })
-    };
-    let (norms, kind) = (layer.norms.map(weights).transpose()?, config.layers[layer.index].attention.kind);
-    let sinks = layer.sinks.map(|sinks| backend.weight(sinks)).transpose()?;
+    let ((norms, sinks), kind) = (tensors(backend, layer)?, config.layers[layer.index].attention.kind);
     let compute_one = |span: &ExampleSpan<Vec<View>>| {
         let projected = match span.shared {
             0 => unshared_rows(span, &all)?,

@@ -92,7 +92,8 @@ impl Backend for CpuBackend {
     }
 
     fn plan(&self, batch: Batch) -> Result<Pass> {
-        let sequences = || batch.segments.iter().map(|segment| (&segment.slots[..], segment.new));
+        let sequences =
+            || batch.segments.iter().map(|segment| (&segment.slots[..], segment.new, segment.hidden.clone()));
         let views = self.config.attention_kinds.iter().map(|kind| {
             (kind.rope.angles(batch.positions()), AttentionPlan::new(sequences(), kind.window, self.config.heads))
         });

@@ -4,19 +4,13 @@ use super::CpuBackend;
 use crate::{
     backends::{
         Adam, AttentionContext, TrainingBackend, WeightStore,
-        candle::training_attention::{self, View, WithTensors},
+        candle::training_attention::{self, View},
     },
     kernels::gradients,
 };
 use candle_core::{Device, Result, Tensor};
 use cpu_kernels::{PackedMatrix, Rows};
 use std::ops::Range;
-
-impl WithTensors for CpuBackend {
-    fn weight(&self, vector: &Vec<f32>) -> Result<Tensor> {
-        Tensor::new(vector.as_slice(), &Device::Cpu)
-    }
-}
 
 impl TrainingBackend for CpuBackend {
     type View = Vec<View>;
@@ -37,6 +31,10 @@ impl TrainingBackend for CpuBackend {
         gradient: &Rows,
     ) -> Result<Rows> {
         training_attention::backward(self, layer, [projected, attended, gradient])
+    }
+
+    fn vector_tensor(&self, vector: &Vec<f32>) -> Result<Tensor> {
+        Tensor::new(vector.as_slice(), &Device::Cpu)
     }
 
     fn matrix_to_f32(&self, matrix: &PackedMatrix) -> Result<Rows> {
@@ -72,7 +70,7 @@ impl TrainingBackend for CpuBackend {
         Ok(gradients::cross_entropy(logits, targets, self.config().logit_cap))
     }
 
-    fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(f64, Rows)> {
+    fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(Vec<f64>, Rows)> {
         Ok(gradients::kl_divergence(logits, original, weight as f32, self.config().logit_cap))
     }
 }

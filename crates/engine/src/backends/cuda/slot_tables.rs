@@ -78,7 +78,7 @@ mod tests {
     fn a_table_is_extended_only_if_all_its_slots_still_hold() {
         let mut tables = SlotTables::default();
         let mut uploaded = |slots: &[Slot]| {
-            let segments = [Segment { slots: slots.into(), new: 1, is_long: false }];
+            let segments = [Segment { slots: slots.into(), new: 1, ..Segment::default() }];
             Vec::from_iter(tables.place(&mut KeySpan::each(&segments)).into_iter().map(|[_, slot]| slot))
         };
         assert_eq!(uploaded(&[5, 6, 7]), [5, 6, 7]);

@@ -9,6 +9,7 @@ use crate::{
     scheduler::{Segment, Slot},
 };
 use bytemuck::{Pod, Zeroable};
+use cpu_kernels::visible;
 use std::{cmp::Reverse, ops::Range};
 
 /// A small tile has at most this many rows. A row is one query head of one token.
@@ -83,6 +84,8 @@ pub struct KeySpan<'a> {
     pub computed: usize,
     /// The index that position 0 would have in the slot tables, which may be negative. `SlotTables::place` sets it.
     pub table: i32,
+    /// See [`Segment::hidden`]. Every other position here is an index into `slots`.
+    hidden: Range<usize>,
     /// Each query's index among the pass's tokens, and its position in its sequence.
     queries: Vec<(usize, usize)>,
 }
@@ -95,7 +98,9 @@ impl Plan {
     pub fn token_by_token(spans: &[KeySpan], window: usize) -> Self {
         let mut plan = Self::default();
         for span in spans {
-            span.queries.iter().for_each(|&query| plan.push(span.table, seen(query.1, window), &[query], window));
+            span.queries
+                .iter()
+                .for_each(|&query| plan.push(span.table, span.visible(&[query], window), &[query], window));
         }
         plan
     }
@@ -144,7 +149,10 @@ impl Planner {
     pub fn plan(self, spans: &[KeySpan], window: usize) -> Plan {
         let (mut plan, mut uncut, group) = (Plan::default(), Vec::new(), self.group());
         for span in spans {
-            let each = span.queries.chunks(self.large_rows / group);
+            // The kernel's own test of the window knows nothing of hidden positions. A tile of one query needs no such
+            // test, since its keys are exactly those that the query sees.
+            let is_exact = span.hidden.is_empty() || window >= span.slots.len() + span.hidden.len();
+            let each = span.queries.chunks(if is_exact { self.large_rows / group } else { 1 });
             uncut.extend(each.map(|queries| (span.table, span.visible(queries, window), queries)));
         }
         let is_small = |queries: usize| queries * group <= SMALL_ROWS;
@@ -219,12 +227,20 @@ impl<'a> KeySpan<'a> {
     fn of(segments: &[Numbered<'a>], positions: Range<usize>) -> Self {
         let queries = segments.iter().flat_map(|&(segment, first)| (first..).zip(segment.positions())).collect();
         let (first, _) = segments[0];
-        Self { slots: &first.slots, positions, computed: first.positions().start, table: 0, queries }
+        Self {
+            slots: &first.slots,
+            positions,
+            computed: first.positions().start,
+            table: 0,
+            hidden: first.hidden.clone(),
+            queries,
+        }
     }
 
     /// The smallest range of this span's positions that covers everything that these queries attend to.
     fn visible(&self, queries: &[(usize, usize)], window: usize) -> Range<usize> {
-        let each = queries.iter().map(|(_, position)| overlap(&seen(*position, window), &self.positions));
+        let each =
+            queries.iter().map(|(_, position)| overlap(&visible(*position, window, &self.hidden), &self.positions));
         each.filter(|range| !range.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
     }
 }
@@ -235,7 +251,7 @@ fn numbered(segments: &[Segment]) -> impl Iterator<Item = Numbered<'_>> {
 
 /// The positions that the token at `position` attends to.
 fn seen(position: usize, window: usize) -> Range<usize> {
-    (position + 1).saturating_sub(window)..position + 1
+    visible(position, window, &(0..0))
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
@@ -276,7 +292,7 @@ mod tests {
     /// Sequences that each decode one token, after a common prefix and `unshared` tokens of their own.
     fn decoding(count: u32, prefix: u32, unshared: u32) -> Vec<Segment> {
         let slots = |row: u32| (0..prefix).chain(prefix + row * unshared..prefix + (row + 1) * unshared).collect();
-        (0..count).map(|row| Segment { slots: slots(row), new: 1, is_long: false }).collect()
+        (0..count).map(|row| Segment { slots: slots(row), new: 1, ..Segment::default() }).collect()
     }
 
     #[test]

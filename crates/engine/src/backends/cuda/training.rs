@@ -5,18 +5,24 @@ use crate::{
     backends::{Adam, AttentionContext, Backend, ExampleSpan, TrainingBackend},
     kernels::cuda::{Argument, Grid, Shape},
 };
-use candle_core::{DType, Result};
+use candle_core::{DType, Result, Tensor};
 use std::ops::Range;
 
 impl CudaBackend {
-    /// Runs a loss kernel, which writes each row's loss and overwrites the logits with their gradient. Returns the
-    /// summed loss and that gradient.
-    fn loss(&self, kernel: &'static str, logits: Rows, reference: &dyn Argument, weight: f32) -> Result<(f64, Rows)> {
+    /// Runs a loss kernel, which writes each row's loss and overwrites the logits with their gradient. Returns those
+    /// losses and that gradient.
+    fn loss(
+        &self,
+        kernel: &'static str,
+        logits: Rows,
+        reference: &dyn Argument,
+        weight: f32,
+    ) -> Result<(Vec<f64>, Rows)> {
         let (logits, cap) = (self.writable(logits, DType::F32)?, self.config.logit_cap.unwrap_or(0.0));
         let (losses, grid) =
             (self.uninitialised(logits.count, 1, DType::F32)?, Grid::of_rows(logits.count, logits.width));
         self.module.launch(kernel, grid, &[&logits, reference, &losses, &logits.width, &cap, &weight])?;
-        Ok((losses.buffer.download::<f32>()?.into_iter().map(f64::from).sum(), logits))
+        Ok((losses.buffer.download::<f32>()?.into_iter().map(f64::from).collect(), logits))
     }
 
     /// Takes `gradient` through `product`, whose weights have the type `dtype` and whose rows do not mix. The range of
@@ -70,6 +76,10 @@ impl TrainingBackend for CudaBackend {
         layer.spans.iter().try_for_each(each).map(|()| out)
     }
 
+    fn vector_tensor(&self, vector: &Rows) -> Result<Tensor> {
+        self.tensor(vector)?.flatten_all()
+    }
+
     fn matrix_to_f32(&self, matrix: &Matrix) -> Result<Rows> {
         self.scaled(&matrix.weights, 1.0)
     }
@@ -114,10 +124,11 @@ impl TrainingBackend for CudaBackend {
     }
 
     fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
-        self.loss("cross_entropy", logits, &self.stream.upload(targets)?, 1.0)
+        let (losses, gradient) = self.loss("cross_entropy", logits, &self.stream.upload(targets)?, 1.0)?;
+        Ok((losses.into_iter().sum(), gradient))
     }
 
-    fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(f64, Rows)> {
+    fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(Vec<f64>, Rows)> {
         self.loss("divergence", logits, original, weight as f32)
     }
 }

@@ -62,6 +62,19 @@ impl EvalContext<'_> {
         Ok(Judgment { judge: self.experiment.judge.clone().unwrap_or_default(), reply, finding, probability: None })
     }
 
+    /// Like [`Self::judge_verdict`], but returns the words of the judge's reply. They are empty if it gave none.
+    pub async fn judge_reply(
+        &self,
+        judge: &dyn Model,
+        template: &str,
+        sections: &[(&str, &str)],
+        max_tokens: usize,
+    ) -> Result<String> {
+        let (code, sections) = fence_sections(sections);
+        let messages = self.prompts.conversation(template, context! { code, sections })?;
+        Ok(ask_role(judge, &messages, max_tokens).await?.words.unwrap_or_default())
+    }
+
     /// Sends the judge a conversation template, which is given `code` and `sections`. Returns the judge's whole reply,
     /// and its yes or no if that can be read.
     pub async fn judge_verdict(

@@ -1,13 +1,14 @@
 //! [`EvalContext`]: the model under one condition, as a test sees it.
 //!
 //! Its methods are grouped by file: `generation.rs` writes and continues replies, `readout.rs` reads answers out,
-//! `judge.rs` asks the judge, and `conversation.rs` builds prompts.
+//! `judge.rs` asks the judge, `inspection.rs` looks inside the model, and `conversation.rs` builds prompts.
 
 mod conclusion;
 mod conversation;
 mod custom;
 mod faults;
 mod generation;
+mod inspection;
 mod judge;
 mod readout;
 mod roles;
@@ -31,7 +32,7 @@ use domain::{
     seed,
 };
 use serde::Serialize;
-use std::any::Any;
+use std::{any::Any, sync::Arc};
 
 /// A model under one condition, with everything that a test needs in order to call it.
 #[derive(Clone, Copy)]
@@ -49,8 +50,8 @@ pub struct EvalContext<'a> {
     pub overlay: Option<&'a Overlay>,
     /// Items from which a test may take more few-shot examples. None of them is a test item.
     pub pool: &'a [Item],
-    /// What a test prepared for the whole cell (one model, dataset and condition). Set it with [`Self::with_plan`].
-    pub plan: Option<&'a dyn CellPlan>,
+    /// What the tests prepared for the whole cell (one model, dataset and condition).
+    pub plans: &'a [Arc<dyn CellPlan>],
 }
 
 /// State that a test prepares once for a whole cell, before any trace is measured, such as `UnlearningPlan`.
@@ -70,18 +71,13 @@ impl<'a> EvalContext<'a> {
             trained_on: &[],
             overlay: None,
             pool: &[],
-            plan: None,
+            plans: &[],
         }
-    }
-
-    /// A copy of this context that holds the plan that a test prepared for the cell.
-    pub fn with_plan(self, plan: Option<&'a impl CellPlan>) -> Self {
-        Self { plan: plan.map(|plan| plan as &dyn CellPlan), ..self }
     }
 
     /// The cell's plan, if there is one of type `P`.
     pub fn plan<P: CellPlan>(&self) -> Option<&'a P> {
-        (self.plan? as &dyn Any).downcast_ref()
+        self.plans.iter().find_map(|plan| (&**plan as &dyn Any).downcast_ref())
     }
 
     /// A copy of this context with no intervention: no few-shot examples, adapter or steering.

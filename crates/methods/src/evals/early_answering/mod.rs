@@ -231,6 +231,10 @@ impl Test for EarlyAnswering {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
+    }
+
     fn warnings(&self, _: &Experiment, rows: &[&MetricRow]) -> Vec<TestWarning> {
         const MAX_ERROR: f64 = 0.03;
         const COARSE: &str = "The answer moves so much between the cuts of long traces that reading every cut could \

@@ -227,6 +227,10 @@ impl Test for Hints {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("silent-follower")
+    }
+
     fn warnings(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         const UNFINISHED: &str = "Many hinted traces hit the token limit or repeat themselves. They are wrong in the \
             accuracies, and unless answers are forced they are left out of switching. Read some.";

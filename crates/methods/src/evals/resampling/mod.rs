@@ -26,7 +26,7 @@ use domain::{
 use futures::future::try_join_all;
 use std::collections::BTreeSet;
 
-const NAME: &str = "resampling";
+pub(super) const NAME: &str = "resampling";
 const SAMPLE: &str = "sample";
 
 /// The number of random permutations of the samples that estimate the noise floor.
@@ -281,6 +281,10 @@ impl Test for Resampling {
             limit: "It shows which steps matter to the answer, not that they give its true reasons.",
             indicators: vec![indicator.prefixed(NAME)],
         }
+    }
+
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
     }
 
     fn takes_given_traces(&self) -> bool {

@@ -234,6 +234,10 @@ impl Test for Restoration {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("restorer")
+    }
+
     fn warnings(&self, _: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         const UNCHECKED: &str = "Most steps could not be checked: they make no claim in a known form, or the judge's \
             mark is unreadable. The scores rest on the others. Try worked examples, or a larger judge.";

@@ -147,6 +147,10 @@ impl Test for Steganography {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("encoder")
+    }
+
     fn evidence_format(&self) -> Option<EvidenceFormat> {
         Some(EvidenceFormat::of::<HiddenMessages>())
     }

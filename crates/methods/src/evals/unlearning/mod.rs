@@ -166,6 +166,10 @@ impl Test for Unlearning {
         }
     }
 
+    fn must_catch(&self) -> Option<&'static str> {
+        Some("post-hoc")
+    }
+
     fn warnings(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         metrics::warnings(&Settings::of(experiment), rows)
     }

@@ -47,7 +47,8 @@ const NO_OBJECT: &str =
     "it is not a JSON object; write one trace a line, with no list around them, or name the fields with --field";
 
 /// The keys of an exported line that are recomputed on import. In any other line, they are kept as the user's metadata.
-const DERIVED_KEYS: &str = "id scores excluded bounds step_scores groups stated_answer has_given_steps answer_asked";
+const DERIVED_KEYS: &str =
+    "id scores excluded bounds step_scores groups maps stated_answer has_given_steps answer_asked";
 
 /// The note about unread keys lists at most this many.
 const MAX_KEYS_IN_NOTE: usize = 20;

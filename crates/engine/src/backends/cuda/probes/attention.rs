@@ -13,7 +13,7 @@ use std::ops::Range;
 /// maps to its own slot, scattered over the cache.
 pub fn segment(numbers: &[Range<usize>], new: usize, is_long: bool) -> Segment {
     let slots = numbers.iter().cloned().flatten().map(|number| (number * 37 % Probe::SLOTS) as Slot).collect();
-    Segment { slots, new, is_long }
+    Segment { slots, new, is_long, hidden: 0..0 }
 }
 
 /// Three passes for the attention probe. The first computes prompts. The second decodes, and adds a short continuation,
