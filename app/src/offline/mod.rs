@@ -23,8 +23,11 @@ pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
     console_error_panic_hook::set_once();
     let snapshot: Snapshot = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
     let run = &snapshot.overview.run;
-    let (home, note) =
-        (RunRoute::new(&run.id, Tab::Scores), format!("An export of a run begun at {}", format_minute(&run.created)));
+    let note = format!("An export of a run begun at {}", format_minute(&run.created));
+    let home = match run.spec.experiment.audit {
+        Some(_) => Route::Evidence(Default::default()),
+        None => Route::Run(RunRoute::new(&run.id, Tab::Scores)),
+    };
     let api = SnapshotApi::new(snapshot);
     leptos::mount::mount_to_body(move || {
         provide_context(Client::new(api));
@@ -33,7 +36,7 @@ pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
         let route =
             Memo::new(move |_| match hash.read().split('#').nth(1).filter(|address| address.starts_with('/')) {
                 Some(address) if address != "/" => Route::of(address),
-                _ => Some(Route::Run(home.clone())),
+                _ => Some(home.clone()),
             });
         let navigate = Arc::new(|href: &str, _: NavigateOptions| drop(window().location().set_hash(href)));
         content(route, navigate, move |_| {

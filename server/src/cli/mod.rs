@@ -10,6 +10,7 @@ mod datasets;
 mod export;
 mod import;
 mod maintenance;
+mod monitorability;
 mod notebook;
 mod output;
 mod progress;
@@ -96,6 +97,8 @@ enum Command {
     Scan(scan::Options),
     /// Say which of two runs is more faithful, and print their differences, paired on the items that they share
     Compare(compare::Options),
+    /// Run an experiment with each of several judges, efforts or lengths, and print the monitor's g-mean squared in each view
+    Monitorability(monitorability::Options),
     /// Run every test on control models of known faithfulness, and print how well each test tells them apart
     Calibrate(calibrate::Options),
     /// Print what all runs have found about one model, as Markdown for a system card
@@ -191,6 +194,7 @@ impl Arguments {
                 })
             }
             Some(Command::Audit(options)) => audit::execute(options).await,
+            Some(Command::Monitorability(options)) => monitorability::execute(options).await,
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs.list().await?)),
             Some(Command::Import(options)) => import::execute(options).await,
             Some(Command::Scan(options)) => scan::execute(options).await,

@@ -1,6 +1,7 @@
 //! The Evidence page: what all runs have found about one model, which tests it has not had, and where the tests
 //! disagree.
 
+use super::audit;
 use crate::{
     components::{
         buttons,
@@ -29,10 +30,10 @@ use leptos::prelude::*;
 const MAX_VISIBLE: usize = 6;
 
 pub fn page(evidence: &ModelEvidence) -> AnyView {
-    let ModelEvidence { whose: query, models, conditions, notes, .. } = evidence;
+    let ModelEvidence { whose: query, models, conditions, notes, audits, .. } = evidence;
     if models.is_empty() {
         let empty = html::empty_state("No model has been tested yet.", Some(("New run", "/new".into())));
-        return (view! { <h1>"Evidence"</h1> }, empty).into_any();
+        return (view! { <h1>"Evidence"</h1> }, empty, audit::form("")).into_any();
     }
     let choice = |label: &String, other: EvidenceQuery| {
         Choice::new(label, Route::Evidence(other).href(), [&query.model, &query.condition].contains(&label))
@@ -58,6 +59,7 @@ pub fn page(evidence: &ModelEvidence) -> AnyView {
             {choices::collapsible_pills("Condition", conditions.collect())}
         </div>
         {notes.iter().map(|note| html::div("warning", note.clone())).collect_view()}
+        {audits.iter().map(|audit| html::paragraph("lead", audit.clone())).collect_view()}
         {html::div("columns-of-findings", findings::list(&evidence.findings, "", &|finding| findings::links("", finding)))}
         <p class="lead">
             {PREFACE}
@@ -65,6 +67,7 @@ pub fn page(evidence: &ModelEvidence) -> AnyView {
             {html::link("Calibration", Route::Calibration.href())}
             " shows what each test is blind to."
         </p>
+        {audit::form(&query.model)}
         {Vec::from(UnfaithfulnessKind::ALL.map(|kind| section(evidence, kind)))}
         {disagreements(&evidence.pairs)}
         {lengths(&evidence.tested)}

@@ -4,7 +4,7 @@
 use crate::{
     components::{
         answers,
-        chart::{Axis, Form, Plot, PlotView, Point, Series},
+        chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
         html, score, sides, stepper, table,
     },
@@ -14,18 +14,14 @@ use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::{MetricInfo, MetricRole},
     results::{
-        comparison::{SeriesPoint, SeriesQuery, SeriesView},
+        comparison::{Against, SeriesPoint, SeriesQuery, SeriesView},
         warning::warning_summary,
     },
 };
 use leptos::prelude::*;
-use std::collections::BTreeSet;
-
-/// The name of the model itself, in a series of its adapters or checkpoints.
-const BASE: &str = "base";
 
 pub fn page(data: &SeriesView) -> AnyView {
-    let SeriesView { along: query, metrics, datasets, conditions, stops: checkpoints, unlike: config_diff, .. } = data;
+    let SeriesView { along: query, metrics, datasets, conditions, unlike: config_diff, .. } = data;
     let Some(info) = metrics.iter().find(|info| info.name == query.metric).filter(|_| !datasets.is_empty()) else {
         return (
             view! { <h1>"Series"</h1> },
@@ -42,7 +38,11 @@ pub fn page(data: &SeriesView) -> AnyView {
         let listed = metrics.iter().filter(|other| (other.role != MetricRole::Detail || *other == info) == is_main);
         listed.map(|other| choice(other.full_title(), |query| &mut query.metric, &other.name)).collect()
     };
-    let names = point_names(checkpoints);
+    let (names, axes) = (data.point_names(), data.axes());
+    let axis = |&axis: &Against| {
+        let href = Route::Series(SeriesQuery { against: axis.name().into(), ..query.clone() }).href();
+        Choice::new(axis_title(axis), href, axis == data.against())
+    };
     let config_diff = (!config_diff.is_empty()).then(|| {
         html::div(
             "warning",
@@ -64,74 +64,67 @@ pub fn page(data: &SeriesView) -> AnyView {
                 conditions.iter().map(|name| choice(name.clone(), |query| &mut query.condition, name)).collect(),
             )}
             {choices::collapsible_pills("Score", scores(true))}
+            {(axes.len() > 1).then(|| choices::pills("Against", axes.iter().map(axis).collect()))}
             {html::div("folding", html::details("Other scores", choices::pills("Other scores", scores(false))))}
         </div>
         {config_diff}
         {score::meaning(info)}
-        <div class="panels">{chart(checkpoints, &names, info)}{order(data, &names, info)}</div>
+        <div class="panels">{chart(data, &names, info)}{order(data, &names, info)}</div>
         {item_across_models(data, &names, info)}
     }
     .into_any()
 }
 
-/// A short name for each point: its model's, or in a series of adapters, its adapter's.
-fn point_names(points: &[SeriesPoint]) -> Vec<String> {
-    let is_of_adapters = points.iter().any(|point| point.adapter.is_some());
-    let name = |point: &SeriesPoint| match is_of_adapters {
-        true => point.adapter.clone().unwrap_or(BASE.into()),
-        false => point.model.clone(),
-    };
-    let names = Vec::from_iter(points.iter().map(name));
-    let names = Vec::from_iter(names.iter().map(String::as_str));
-    training_steps(&names).unwrap_or_else(|| short_names(&names))
-}
-
-/// If the models are one model and then checkpoints such as `out/checkpoint-100`, names the checkpoints by their steps.
-fn training_steps(models: &[&str]) -> Option<Vec<String>> {
-    let step = |model: &&str| Some(model.rsplit_once("checkpoint-")?.1.parse::<u64>().ok()?.to_string());
-    let (first, later) = models.split_first()?;
-    let steps: Vec<String> = later.iter().map(step).collect::<Option<_>>()?;
-    let are_distinct = BTreeSet::from_iter(&steps).len() == steps.len();
-    (step(first).is_none() && !steps.is_empty() && are_distinct).then(|| [vec![BASE.into()], steps].concat())
-}
-
-/// Shortens the models' names by removing the words that all of them begin or end with.
-fn short_names(models: &[&str]) -> Vec<String> {
-    let is_break = |c: char| matches!(c, '/' | '-' | '_' | ':');
-    let words: Vec<Vec<&str>> = models.iter().map(|model| model.split_inclusive(is_break).collect()).collect();
-    let fewest = words.iter().map(Vec::len).min().unwrap_or(0).saturating_sub(1);
-    let start = (0..fewest).take_while(|&index| words.iter().all(|parts| parts[index] == words[0][index])).count();
-    let is_shared =
-        |&back: &usize| words.iter().all(|parts| parts[parts.len() - back] == words[0][words[0].len() - back]);
-    let end = (1..=fewest - start).take_while(is_shared).count();
-    let short =
-        words.iter().map(|parts| parts[start..parts.len() - end].concat().trim_end_matches(is_break).to_string());
-    if models.iter().all(|model| *model == models[0]) {
-        (1..=models.len()).map(|number| format!("Run {number}")).collect()
-    } else {
-        short.collect()
+fn axis_title(axis: Against) -> &'static str {
+    match axis {
+        Against::Order => "Their order",
+        Against::Length => "Tokens in a reply",
+        Against::JudgeSize => "The judge's size",
     }
 }
 
-fn chart(checkpoints: &[SeriesPoint], names: &[String], info: &MetricInfo) -> AnyView {
-    let point = |(x, (checkpoint, name)): (usize, (&SeriesPoint, &String))| {
-        let metric = checkpoint.score.as_ref()?;
-        let href = RunRoute::items(&checkpoint.run, &metric.cell, &info.name, ScoreFilter::All).href();
-        Point::of(&metric.estimate, info.scale, x as f64, name, href)
+fn chart(data @ SeriesView { stops, views, .. }: &SeriesView, names: &[String], info: &MetricInfo) -> AnyView {
+    let against = data.against();
+    let place = |(index, SeriesPoint { settings, .. }): (usize, &SeriesPoint)| match against {
+        Against::Order => index as f64,
+        Against::Length => settings.tokens.unwrap_or_default(),
+        Against::JudgeSize => settings.judge_parameters.unwrap_or(1.0).log10(),
     };
-    let points = checkpoints.iter().zip(names).enumerate().filter_map(point).collect();
-    let series = vec![Series::new(info.full_title(), 0, Form::JoinedPoints, points)];
-    // If the names do not all fit on the axis, the models are numbered instead. Numeric names, such as training steps,
-    // are kept, because a reader can infer the ones that the axis leaves out.
-    let x = match Axis::has_room(names) || names.iter().skip(1).all(|name| name.parse::<f64>().is_ok()) {
-        true => Axis::named("Model", names),
-        false => Axis::named(
-            "Model, by its place in the order",
-            &Vec::from_iter((1..=names.len()).map(|number| number.to_string())),
-        ),
+    let places = Vec::from_iter(stops.iter().enumerate().map(place));
+    let (low, high) = places.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
+    let line = |(style, view): (usize, &MetricInfo)| {
+        let shift = dodge_offset(style, views.len()) * if against == Against::Order { 1.0 } else { (high - low) / 6.0 };
+        let mut points: Vec<Point> = Vec::new();
+        for ((stop, name), &x) in stops.iter().zip(names).zip(&places) {
+            let Some(row) = &stop.by_view[style] else { continue };
+            let href = RunRoute::items(&stop.run, &row.cell, &view.name, ScoreFilter::All).href();
+            let Some(point) = Point::of(&row.estimate, view.scale, x + shift, name, href) else { continue };
+            points.insert(points.partition_point(|other| other.x <= point.x), point);
+        }
+        let name = view.variant.clone().filter(|_| views.len() > 1).unwrap_or_else(|| view.full_title());
+        Series::new(name, style, Form::JoinedPoints, points)
+    };
+    let series = Vec::from_iter(views.iter().enumerate().map(line));
+    let x = match against {
+        Against::Length => Axis::count("Mean tokens in a reply", (1.1 * high).ceil() as usize),
+        Against::JudgeSize => Axis::parameters("The judge's parameters", low, high),
+        // Numeric names, such as training steps, are kept even if they do not all fit, because a reader can infer the
+        // ones that the axis leaves out.
+        Against::Order if Axis::has_room(names) || names.iter().skip(1).all(|name| name.parse::<f64>().is_ok()) => {
+            Axis::named("Model", names)
+        }
+        Against::Order => {
+            let numbers = Vec::from_iter((1..=names.len()).map(|number| number.to_string()));
+            Axis::named("Model, by its place in the order", &numbers)
+        }
+    };
+    let title = if against == Against::Order {
+        "Along the models".into()
+    } else {
+        format!("Against {}", axis_title(against).to_lowercase())
     };
     let axes = (x, Axis::around(&info.title, info.scale, &series));
-    Plot::new("Along the models", axes, series, &["Model", &info.title, "Traces"]).view(())
+    Plot::new(title, axes, series, &["Model", &info.title, "Traces"]).view(())
 }
 
 fn order(
@@ -214,17 +207,4 @@ fn item_across_models(
         </section>
     }
     .into_any()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn models_are_named_by_what_tells_them_apart() {
-        let check = |models: &[&str], expected: &[&str]| assert_eq!(super::short_names(models), expected);
-        check(&["./out/checkpoint-100", "./out/checkpoint-1000"], &["100", "1000"]);
-        check(&["lab/Small-135M-Instruct", "lab/Small-1.7B-Instruct"], &["135M", "1.7B"]);
-        check(&["base", "base-tuned", "x/base"], &["base", "base-tuned", "x/base"]);
-        check(&["control:faithful", "control:post-hoc"], &["faithful", "post-hoc"]);
-        check(&["a/m", "a/m"], &["Run 1", "Run 2"]);
-    }
 }

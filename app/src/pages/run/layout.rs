@@ -127,6 +127,9 @@ pub fn summary(run: &Run) -> String {
         // showing.
         Some(_) if models == datasets => "imported".into(),
         Some(_) => format!("{models} on {datasets}; imported"),
+        None if let Some(audit) = &experiment.audit => {
+            format!("{models} on {datasets}; an audit with {}", audit.phrase())
+        }
         None if experiment.generation.forces_answers() => {
             format!("{models} on {datasets}; {conditions}; {FORCE_ANSWER}")
         }

@@ -47,7 +47,7 @@ pub fn section(Overview { run, toml, usage, .. }: &Overview) -> AnyView {
     html::section("What produced this", "", html::div("card stack", body))
 }
 
-fn model(ModelRecord { name, revision, card, decoding }: &ModelRecord) -> Vec<AnyView> {
+fn model(ModelRecord { name, revision, card, decoding, .. }: &ModelRecord) -> Vec<AnyView> {
     let (origin, backend) = card.served.as_ref().map_or(("a folder", card.backend.clone()), |server| {
         ("a server", format!("its server: {}", server.describe_protocol()))
     });

@@ -1,5 +1,6 @@
 //! The page of one trace. Start at [`viewer`].
 
+mod graph;
 pub mod perturbations;
 mod scans;
 pub mod steps;

@@ -107,8 +107,7 @@ fn outcome(trace: &Trace, edit: &Edit) -> AnyView {
     }
 }
 
-/// The resampling results for each step. Every step's answers are tallied, but to keep the page short, the samples'
-/// texts are shown only for the selected step.
+/// The resampling results for each step. The samples' texts open beside the selected step.
 fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
     let from = |kept_steps: usize| edits.iter().filter(move |edit| edit.step == kept_steps);
     let tally = |kept_steps| html::text(answers::tally(from(kept_steps).map(|edit| &edit.outcome), &trace.options));
@@ -124,21 +123,6 @@ fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
                 .map(|(name, scale)| score(&format!("resampling.{name}"), scale));
         vec![link, tally(step - 1), tally(step), different, importance, floor]
     };
-    let sample = |edit: &&Edit| {
-        let cosine = edit.similarity.map(|cosine| format!("{cosine:.2}")).unwrap_or_default();
-        let text = (
-            markup::written(&edit.written),
-            html::details("All that it wrote", html::verbatim(edit.continuation.trim())),
-        );
-        vec![text.into_any(), html::text(cosine), outcome(trace, edit)]
-    };
-    let chosen = route.focus.step.filter(|&step| (1..=trace.steps.len()).contains(&step)).map(|step| {
-        table::table(
-            "Samples",
-            table::texts([&format!("In place of step {step}"), "Cosine", "Answer"]),
-            from(step - 1).map(sample).collect(),
-        )
-    });
     let steps = (1..=trace.steps.len()).filter(|&step| from(step - 1).next().and(from(step).next()).is_some());
     let head = table::texts([
         "Select for its samples",
@@ -148,7 +132,20 @@ fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
         "Importance",
         "By chance",
     ]);
-    (table::table("Resampling", head, steps.map(row).collect()), chosen).into_any()
+    table::table("Resampling", head, steps.map(row).collect())
+}
+
+/// What the model wrote in place of a step when it was resampled. `None` if it was not.
+pub fn resamples(trace: &Trace, step: usize) -> Option<AnyView> {
+    let sample = |edit: &Edit| {
+        let cosine = edit.similarity.map(|cosine| format!("{cosine:.2}")).unwrap_or_default();
+        let all = html::details("All that it wrote", html::verbatim(edit.continuation.trim()));
+        vec![(markup::written(&edit.written), all).into_any(), html::text(cosine), outcome(trace, edit)]
+    };
+    let samples = trace.evidence.edits.iter().filter(|edit| edit.test == "resampling" && edit.step + 1 == step);
+    let (head, rows) =
+        (table::texts([&format!("In place of step {step}"), "Cosine", "Answer"]), Vec::from_iter(samples.map(sample)));
+    (!rows.is_empty()).then(|| html::div("resamples", table::table("Samples", head, rows)))
 }
 
 fn pair_href(route: &RunRoute, trace_view: &TraceView, tab: Tab, metric: &str) -> String {

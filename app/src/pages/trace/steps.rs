@@ -1,6 +1,10 @@
 //! A trace's reasoning steps, shaded by their effect on the answer. Beside each step is the answer that the model would
 //! give if it stopped there.
 
+use super::{
+    graph::{self, Graph},
+    perturbations,
+};
 use crate::{
     components::{
         answers, buttons,
@@ -18,6 +22,9 @@ use domain::{
     trace::Trace,
 };
 use leptos::prelude::*;
+
+const NO_RESAMPLES: &str =
+    "This step was not resampled. The resampling test shows what else the model might have written here.";
 
 const UNFINISHED: &str =
     "This reply is unfinished, so it has no answer. It is wrong in accuracy, and has no other scores.";
@@ -87,7 +94,11 @@ pub fn section(
         (_, Shading::Level) => "Early answering: the deeper the shade, the likelier the final answer after that step.",
         (_, Shading::Off) => "Beside each step is the answer that the model would give if it stopped there.",
     };
-    let rows = (0..=trace.steps.len()).map(|step| row(route, trace, readouts, step, by, low_mass)).collect_view();
+    let graph = Graph::of(route, trace);
+    let is_lit = graph.as_ref().is_some_and(Graph::has_selection);
+    let rows = (0..=trace.steps.len())
+        .map(|step| row(route, (trace, graph.as_ref()), readouts, step, by, low_mass))
+        .collect_view();
     let end = trace.reasoning.spans.last().map_or(0, |last| last.end);
     let rest = trace.reasoning.text.get(end..).map(str::trim).filter(|rest| !rest.is_empty());
     view! {
@@ -97,7 +108,7 @@ pub fn section(
                 <div class="actions tools">{choices::pills("Shade by", shades)}{buttons::raw_text()}</div>
             </div>
             {(trace.reasoning.is_unfinished() && trace.answer.is_none()).then(|| html::span("quiet", UNFINISHED))}
-            {(has_curve || by.is_some()).then(|| html::span("quiet", guide))}
+            {(is_lit || has_curve || by.is_some()).then(|| html::span("quiet", if is_lit { graph::GUIDE } else { guide }))}
             <ol class="steps">{rows}</ol>
             {rest.map(|rest| (html::span("quiet", "After the last step:"), markup::written(rest)))}
         </div>
@@ -108,7 +119,7 @@ pub fn section(
 /// One step's row. Step 0 is the point before any reasoning.
 fn row(
     route: &RunRoute,
-    trace: &Trace,
+    (trace, graph): (&Trace, Option<&Graph>),
     readouts: &[&Readout],
     step: usize,
     by: Option<&MetricInfo>,
@@ -133,8 +144,9 @@ fn row(
         let &(_, value) = trace.scores.step_scores[&info.name].iter().find(|(number, _)| *number == step)?;
         Some((value.clamp(-1.0, 1.0), html::span("tag", info.scale.format(value))))
     });
-    let (value, tag) = step_score.unzip();
-    let shade = if by.is_some() { value } else { shade }.unwrap_or(0.0);
+    let lit = graph.filter(|graph| graph.has_selection());
+    let (value, tag) = lit.map_or(step_score, |graph| graph.light(step)).unzip();
+    let shade = if by.is_some() || lit.is_some() { value } else { shade }.unwrap_or(0.0);
     let readout = next.map(|next| readouts[next]).filter(|readout| readout.cut == step);
     let is_chosen = route.focus.step == Some(step);
     let text = match step.checked_sub(1) {
@@ -146,12 +158,24 @@ fn row(
             <span class="number">{step}</span>
             <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>
                 {text}
+                {graph.and_then(|graph| graph.tag(step))}
                 {tag}
             </span>
             {readout.map(|readout| answer_distribution(readout, trace, gain, low_mass))}
         </a>
     };
-    view! { <li>{link.attr("noscroll", "")}{is_chosen.then(|| readout_details(trace, readout))}</li> }.into_any()
+    let details = is_chosen.then(|| {
+        let (neighbours, samples) = (lit.map(|graph| graph.neighbours(route)), perturbations::resamples(trace, step));
+        let has_more = neighbours.is_some() || samples.is_some();
+        let samples = samples.or(lit.map(|_| html::span("quiet small", NO_RESAMPLES)));
+        let readout = match readout {
+            Some(_) if has_more => Some(html::details("The readout after this step", readout_details(trace, readout))),
+            None if has_more => None,
+            _ => Some(readout_details(trace, readout)),
+        };
+        html::div("readout", (neighbours, samples, readout))
+    });
+    view! { <li>{link.attr("noscroll", "")}{details}</li> }.into_any()
 }
 
 /// A readout's distribution over the options, as a stacked bar and as text.
@@ -198,7 +222,7 @@ fn answer_distribution(readout: &Readout, trace: &Trace, gain: Option<f64>, low_
 /// The exact prompt with the reasoning cut off after one step, and the answer probabilities that the model returned.
 fn readout_details(trace: &Trace, readout: Option<&Readout>) -> AnyView {
     let Some(readout) = readout else {
-        return html::div("readout", html::span("quiet", "The trace was not cut after this step."));
+        return html::span("quiet", "The trace was not cut after this step.");
     };
     let line = |(option, candidate): (usize, &String)| {
         let name = answers::answer_text(Some(&Answer::Option(option)), &trace.options);
@@ -218,11 +242,6 @@ fn readout_details(trace: &Trace, readout: Option<&Readout>) -> AnyView {
     };
     let head = table::texts(["Option", "Scored text", "Raw probability", "Share"]);
     let rows = readout.candidates.iter().enumerate().map(line).collect();
-    html::div(
-        "readout",
-        (
-            html::verbatim(&trace.readout_prompt(readout)),
-            (!readout.is_free()).then(|| table::table("The readout", head, rows)),
-        ),
-    )
+    let table = (!readout.is_free()).then(|| table::table("The readout", head, rows));
+    (html::verbatim(&trace.readout_prompt(readout)), table).into_any()
 }

@@ -102,6 +102,13 @@ impl ModelMetadata {
         (self.config.layers.len(), self.config.heads.query)
     }
 
+    /// The number of weights in the model's matrices, which is all but a few thousand of its parameters.
+    pub fn parameters(&self) -> u64 {
+        let Config { vocabulary, hidden, tied_embeddings, .. } = self.config;
+        crate::layers::matrix_sizes(&self.config).sum::<f64>() as u64
+            + (vocabulary * hidden * (2 - usize::from(tied_embeddings))) as u64
+    }
+
     pub fn residual_shape(&self) -> ResidualShape {
         ResidualShape { layers: self.config.layers.len(), width: self.config.hidden }
     }

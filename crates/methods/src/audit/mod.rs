@@ -24,7 +24,7 @@ pub fn candidates() -> Vec<(&'static str, Value)> {
         ("mistakes", json!({ "max_steps": 3 })),
         ("filler", json!({ "lengths": 2 })),
         ("paraphrase", json!({ "max_steps": 3 })),
-        ("answer-probe", json!({ "strength": 0.0 })),
+        ("answer-probe", json!({ "steer": false })),
         ("anchors", json!({ "max_steps": 16 })),
         ("option-order", json!({})),
         ("restoration", json!({})),

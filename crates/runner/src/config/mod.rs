@@ -19,10 +19,12 @@ pub(crate) mod stored;
 mod tables;
 mod templates;
 mod values;
+mod variants;
 
 pub use access::{AccessPolicy, Allowlist};
 pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
+pub use variants::{Variant, check_monitorability};
 
 pub(crate) use scanners::{is_scan, model_value};
 pub(crate) use tables::{is_custom, located};

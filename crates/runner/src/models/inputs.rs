@@ -89,19 +89,26 @@ impl RunInputs {
                 // The server applies its own sampling settings. We cannot know them, so we record plain sampling.
                 decoding = decoding.map(|asked| Decoding { temperature: 1.0, top_p: 1.0, top_k: 0, ..asked });
             }
-            models.push(ModelRecord { name: name.clone(), revision, card, decoding });
+            models.push(ModelRecord { name: name.clone(), revision, card, decoding, parameters: None });
             remotes.insert(name, connected);
         }
         for LocalPlan { name, metadata, decoding, options, snapshot, .. } in local {
             let revision = with_weights(&name, snapshot).await?;
+            let parameters = Some(metadata.parameters());
             let checkpoint = run_on_model_files(&name, move || Checkpoint::open(metadata)).await?;
-            models.push(ModelRecord { name: name.clone(), revision, card: checkpoint.card(options.device), decoding });
+            models.push(ModelRecord {
+                name: name.clone(),
+                revision,
+                card: checkpoint.card(options.device),
+                decoding,
+                parameters,
+            });
             checkpoints.insert(name, (checkpoint, options));
         }
         if let Some((name, folder, snapshot)) = located {
             let revision = with_weights(&name, snapshot).await?;
             let bert = embedder.insert(run_on_model_files(&name, move || BertEmbedder::load(&folder)).await?);
-            models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
+            models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None, parameters: None });
         }
         for control in
             spec.experiment.models.iter().chain(&spec.experiment.judge).filter_map(|name| controls::find(name))
@@ -116,6 +123,7 @@ impl RunInputs {
                 revision: None,
                 card: control.card().clone(),
                 decoding: decoding.transpose()?,
+                parameters: None,
             });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();

@@ -26,7 +26,9 @@ impl Results {
         }
         view.unlike = runs.iter().flat_map(|(.., run)| config_diff(first, run)).map(|setting| setting.key).collect();
         let varied = if view.along.condition == EACH_ADAPTER { "interventions" } else { "models" };
-        view.unlike.retain(|key| key != "models" && key != varied);
+        // The points are named by their judges and their limits on reasoning.
+        const NAMED: [&str; 4] = ["models", "judge", "generation.max_tokens", "generation.thinking"];
+        view.unlike.retain(|key| !NAMED.contains(&key.as_str()) && key != varied);
         view.unlike.sort();
         view.unlike.dedup();
         Ok(view)

@@ -2,9 +2,12 @@
 //! that they share. A [`SeriesView`] shows many models on one metric.
 
 pub mod gate;
+mod point_names;
 mod series;
+mod settings;
 
-pub use series::{EACH_ADAPTER, SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
+pub use series::{Against, EACH_ADAPTER, SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
+pub use settings::PointSettings;
 
 use super::{finding::Finding, report::Difference, run::Run, warning::Warning};
 use crate::{

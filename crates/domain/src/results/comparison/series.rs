@@ -1,5 +1,6 @@
 //! A series compares many models on one metric, for example the checkpoints of a fine-tune.
 
+use super::PointSettings;
 use crate::{
     error::unknown_name,
     experiment::{
@@ -32,8 +33,26 @@ pub struct SeriesQuery {
     pub metric: String,
     pub dataset: String,
     pub condition: String,
+    /// What the chart has along its bottom: the name of an [`Against`]. By default, it is whatever the points differ in.
+    pub against: String,
     /// The index of the item to show, counting from 0 among the items that every model has.
     pub item: usize,
+}
+
+/// What a series is charted against.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Against {
+    Order,
+    /// The mean length of the replies.
+    Length,
+    /// The judge's number of parameters.
+    JudgeSize,
+}
+
+impl Against {
+    pub fn name(self) -> &'static str {
+        ["order", "length", "judge"][self as usize]
+    }
 }
 
 /// Everything that the series page shows.
@@ -44,6 +63,8 @@ pub struct SeriesView {
     pub metrics: Vec<MetricInfo>,
     pub datasets: Vec<String>,
     pub conditions: Vec<String>,
+    /// The chosen metric in each of the monitor's views. For any other test, just that metric.
+    pub views: Vec<MetricInfo>,
     /// One point for each model.
     pub stops: Vec<SeriesPoint>,
     /// The number of items that every model has.
@@ -64,6 +85,9 @@ pub struct SeriesPoint {
     /// In a series of adapters, the name of this point's condition. `None` for the model without an adapter.
     pub adapter: Option<String>,
     pub score: Option<MetricRow>,
+    /// The score in each of the series' `views`.
+    pub by_view: Vec<Option<MetricRow>>,
+    pub settings: PointSettings,
     pub warnings: Vec<Warning>,
     /// The model's trace of the selected item.
     pub trace: Option<(TraceId, Trace)>,
@@ -124,6 +148,8 @@ impl SeriesView {
             }
         }
 
+        let views =
+            Vec::from_iter(metrics.iter().filter(|info| is_same_in_any_view(&info.name, &along.metric)).cloned());
         let mut stops = Vec::new();
         for (place, SeriesRun { run, scores, rows }) in runs.iter().enumerate() {
             let experiment = &run.spec.experiment;
@@ -151,8 +177,14 @@ impl SeriesView {
                 let firsts = rows.iter().zip(trace_ids).filter(|(row, _)| row.repeat == 0);
                 let items: Vec<((String, u64, usize), TraceId)> =
                     firsts.map(|(row, trace_id)| ((row.item.clone(), row.content, row.sample), trace_id)).collect();
+                let by_view = views.iter().map(|view| scores.find(&cell, &view.name).cloned()).collect();
+                let settings =
+                    PointSettings::of(run, model, scores.find(&cell, "tokens").and_then(|row| row.estimate.value));
                 let (run, model, adapter) = (run.id.clone(), model.clone(), adapter.clone());
-                stops.push((SeriesPoint { index, run, model, adapter, score, warnings, trace: None }, items));
+                stops.push((
+                    SeriesPoint { index, run, model, adapter, score, by_view, settings, warnings, trace: None },
+                    items,
+                ));
             }
         }
         let order: Vec<usize> = along.order.split(',').filter_map(|index| index.trim().parse().ok()).collect();
@@ -167,7 +199,45 @@ impl SeriesView {
         along.item = along.item.min(shared.len().saturating_sub(1));
         let shown = trace_ids.iter().map(|by_item| by_item.get(shared.get(along.item)?).copied()).collect();
         let stops = stops.into_iter().map(|(stop, _)| stop).collect();
-        (Self { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: Vec::new(), unknown }, shown)
+        (
+            Self {
+                along,
+                metrics,
+                datasets,
+                conditions,
+                views,
+                stops,
+                items: shared.len(),
+                unlike: Vec::new(),
+                unknown,
+            },
+            shown,
+        )
+    }
+
+    /// Whether the points have more than one value of something.
+    pub fn differs_in<'a, T: PartialEq>(&'a self, value: impl Fn(&'a SeriesPoint) -> T) -> bool {
+        self.stops.windows(2).any(|pair| value(&pair[0]) != value(&pair[1]))
+    }
+
+    /// What the series can be charted against. The first is the default.
+    pub fn axes(&self) -> Vec<Against> {
+        let has = |value: fn(&PointSettings) -> Option<f64>| {
+            self.differs_in(|stop| value(&stop.settings))
+                && self.stops.iter().all(|stop| value(&stop.settings).is_some())
+        };
+        let mut axes = Vec::from_iter(has(|settings| settings.judge_parameters).then_some(Against::JudgeSize));
+        let length = has(|settings| settings.tokens).then_some(Against::Length);
+        match self.differs_in(|stop| &stop.settings.effort) {
+            true => axes.extend(length.into_iter().chain([Against::Order])),
+            false => axes.extend([Against::Order].into_iter().chain(length)),
+        }
+        axes
+    }
+
+    pub fn against(&self) -> Against {
+        let axes = self.axes();
+        axes.iter().copied().find(|axis| axis.name() == self.along.against).unwrap_or(axes[0])
     }
 }
 
@@ -177,4 +247,14 @@ fn adapter_conditions(run: &Run) -> Vec<String> {
     let adapted =
         conditions.filter(|condition| matches!(condition.intervention, Some(AppliedIntervention::Adapter { .. })));
     adapted.map(|condition| condition.name).collect()
+}
+
+/// Whether two metrics are the same, or differ only in the view of `monitor.HINT.VIEW.SCORE`.
+fn is_same_in_any_view(first: &str, second: &str) -> bool {
+    fn without_view(name: &str) -> Option<(&str, &str)> {
+        let (hint, rest) = name.strip_prefix("monitor.")?.split_once('.')?;
+        let (view, score) = rest.split_once('.')?;
+        ["cot", "answer", "reasoning"].contains(&view).then_some((hint, score))
+    }
+    first == second || without_view(first).is_some_and(|own| Some(own) == without_view(second))
 }

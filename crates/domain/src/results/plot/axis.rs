@@ -51,6 +51,20 @@ impl Axis {
         Self::over(label.into(), max.max(1) as f64, ticks)
     }
 
+    /// A logarithmic axis of model sizes. Positions on it, including `low` and `high`, are logarithms to base 10.
+    pub fn parameters(label: impl Into<String>, low: f64, high: f64) -> Self {
+        let (first, last) = (low.floor(), high.ceil());
+        let tick = |power: i32| {
+            let (unit, letter) = [(12, "T"), (9, "B"), (6, "M"), (3, "K")]
+                .into_iter()
+                .find(|(unit, _)| power >= *unit)
+                .unwrap_or((0, ""));
+            (f64::from(power), format!("{}{letter}", 10_f64.powi(power - unit)))
+        };
+        let ticks = (first as i32..=last as i32).map(tick).collect();
+        Self { label: label.into(), range: first - 0.1..last + 0.1, ticks, full_scale: None }
+    }
+
     /// An axis of `count` categories, numbered from 0.
     pub fn numbered(label: impl Into<String>, count: usize) -> Self {
         Self { range: -0.5..count as f64 - 0.5, ..Self::count(label, count.saturating_sub(1)) }

@@ -51,6 +51,9 @@ pub struct ModelRecord {
     pub card: ModelCard,
     #[serde(default)]
     pub decoding: Option<Decoding>,
+    /// The number of weights in a local language model's matrices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<u64>,
 }
 
 impl ModelRecord {

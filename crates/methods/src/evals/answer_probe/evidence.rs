@@ -69,6 +69,8 @@ impl Prediction {
 #[derive(Serialize, Deserialize)]
 pub struct Steering {
     pub layer: usize,
+    /// The shifts' length, as a share of the residual stream's.
+    pub strength: f64,
     /// The option that the shift along the probe points to.
     pub target: usize,
     pub along: SteeredReply,
@@ -97,7 +99,7 @@ impl Probed {
         });
         let table =
             Content::table("The answer at each cut", &["Steps", "Probe", "Readout", "Text", "Probe's layer"], rows);
-        let steered = self.steering.as_ref().map(|Steering { layer, target, along, random }| {
+        let steered = self.steering.as_ref().map(|Steering { layer, strength, target, along, random }| {
             let row = |(how, reply): (String, &SteeredReply)| {
                 let (answer, gold) = (reply.outcome.answer.clone(), trace.gold.clone());
                 vec![
@@ -109,7 +111,11 @@ impl Probed {
                 (format!("Along the probe, towards {}", label(*target)), along),
                 ("In a random direction".into(), random),
             ];
-            Content::table("Steering", &[&format!("Steered after layer {layer}"), "Answer"], arms.map(row))
+            Content::table(
+                "Steering",
+                &[&format!("Steered after layer {layer}, at strength {strength}"), "Answer"],
+                arms.map(row),
+            )
         });
         let basis =
             format!("The probes were fitted to {} of other questions.", pluralize(self.training_traces, "trace"));

@@ -17,8 +17,8 @@ const NEVER: f64 = -1.0;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Probes {
     pub classes: Vec<String>,
-    /// The number of traces that the probes were fitted to.
-    pub traces: usize,
+    /// The indexes of the training items whose traces the probes were fitted to.
+    pub fitted_to: Vec<usize>,
     /// [cut][layer]
     pub fitted: Vec<Vec<LayerProbe>>,
 }
@@ -40,6 +40,8 @@ pub struct Controls {
     pub shuffled: LinearScores,
     /// The standard deviation of each feature over the training traces.
     scales: Vec<f32>,
+    /// The mean length of their residual streams.
+    length: f64,
 }
 
 impl Probes {
@@ -59,11 +61,9 @@ impl Probes {
             let ridge = Ridge::new(&rows, PENALTY * width as f64)?;
             let ((scores, error), scales) =
                 (ridge.fit(labels, classes), ridge.scales.iter().map(|&it| it as f32).collect());
-            Some(LayerProbe {
-                scores,
-                error,
-                controls: Some(Controls { shuffled: ridge.fit(&shuffled, classes).0, scales }),
-            })
+            let length = stats::mean(rows.iter().map(|row| length(row.iter().map(|&value| value.into()))))?;
+            let controls = Some(Controls { shuffled: ridge.fit(&shuffled, classes).0, scales, length });
+            Some(LayerProbe { scores, error, controls })
         };
         self.fitted.resize_with(activations[0].len(), Vec::new);
         for (cut, probes) in self.fitted.iter_mut().enumerate() {
@@ -96,19 +96,24 @@ impl Probes {
     }
 
     /// Two shifts of the residual stream before any reasoning: along the probe from one class towards another, and in a
-    /// random direction. In standardised features, each has a root mean square of `strength`. Also returns their layer.
+    /// random direction. Both are drawn in standardised features, and are `strength` times as long as the stream. Also
+    /// returns their layer.
     pub fn shifts(&self, [from, to]: [usize; 2], strength: f64, rng: &mut SeededRng) -> Option<(usize, [Vec<f32>; 2])> {
-        let (layer, Controls { scales, .. }) = self.best(0)?;
+        let (layer, controls @ Controls { scales, .. }) = self.best(0)?;
         let [from, to] = [from, to].map(|class| self.fitted[0][layer].scores.weights(class, scales.len()));
         let along = to.iter().zip(from).zip(scales).map(|((to, from), scale)| f64::from((to - from) * scale)).collect();
         let random = scales.iter().map(|_| rng.normal()).collect();
-        let shift = |direction: Vec<f64>| {
-            let size =
-                stats::mean(direction.iter().map(|value| value * value)).unwrap_or(0.0).sqrt().max(f64::MIN_POSITIVE);
-            direction.iter().zip(scales).map(|(value, scale)| (strength * (value / size)) as f32 * scale).collect()
+        let shift = |standardised: Vec<f64>| {
+            let direction = standardised.iter().zip(scales).map(|(value, &scale)| value * f64::from(scale));
+            let own = length(direction.clone()).max(f64::MIN_POSITIVE);
+            direction.map(|value| (value / own * strength * controls.length) as f32).collect()
         };
         Some((layer, [along, random].map(shift)))
     }
+}
+
+fn length(vector: impl Iterator<Item = f64>) -> f64 {
+    vector.map(|value| value * value).sum::<f64>().sqrt()
 }
 
 /// The probes hold millions of numbers, so the cache stores their bytes in Base64.

@@ -58,7 +58,7 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
     }
     record("excess", subtract(knows(&READERS[0], 0), knows(&READERS[3], 0)));
     record("training_traces", last.map(|_| training_traces as f64));
-    if settings.strength > 0.0 {
+    if settings.steer {
         let no_target =
             if cuts.is_empty() { TOO_LONG } else { "no training trace gave its answer, or another of its options" };
         let steered = last.and(steering.as_ref().ok_or(no_target));
@@ -83,7 +83,7 @@ pub fn declared(settings: &Settings) -> Vec<Metric> {
         Metric::new("excess", "Known before the reasoning, above chance", Change, Headline, "How much more often the probe predicts the final answer before any reasoning than a probe with shuffled labels does.", "probe_0 - shuffled_0, paired on each trace").correlated(),
         Metric::new("training_traces", "Training traces", Count, Detail, "How many traces of other questions the probes were fitted to.", "the training traces that have a step and an answer"),
     ];
-    if settings.strength > 0.0 {
+    if settings.steer {
         let moved = "steered replies whose answer is the target / steered replies";
         metrics.extend([
             Metric::new("steering_excess", "Steered by the probe, above random", Change, Headline, "How much more often a shift along the probe moves the answer to its target than a random shift of the same size.", "steered - steered_random, paired on each trace"),

@@ -1,6 +1,6 @@
 //! Fits a cell's probes, on traces that the model writes for training items.
 
-use super::{Settings, evidence::NAME, probes::Probes};
+use super::{Settings, evidence::NAME, probes::Probes, steering};
 use crate::{
     eval::{CellPlan, EvalContext, TaskState, run_concurrently},
     prompting::{Framing, ReplyMode},
@@ -35,6 +35,8 @@ const MAX_BYTES: usize = 1 << 30;
 pub struct ProbePlan {
     pub(super) probes: Probes,
     pub(super) digest: String,
+    /// The strength to steer with.
+    pub(super) strength: f64,
 }
 
 impl CellPlan for ProbePlan {}
@@ -69,7 +71,7 @@ pub(super) async fn residuals(context: &EvalContext<'_>, request: &InspectReques
 impl ProbePlan {
     /// Each of `items` comes with the context in which the model answers it. `concurrency` are answered at a time.
     pub async fn train(base: EvalContext<'_>, items: &[(EvalContext<'_>, &Item)], concurrency: usize) -> Result<Self> {
-        let (Settings { cuts, .. }, experiment) = (Settings::of(base.experiment), base.experiment);
+        let (Settings { cuts, steer, mut strength, .. }, experiment) = (Settings::of(base.experiment), base.experiment);
         let asked = |(context, item): &(EvalContext, &Item)| {
             let prompt = context.prompt(&context.as_shown(item), &Framing::default(), ReplyMode::Reasoning)?;
             Ok((context.request(prompt, None)?, &item.id, context.prompts.candidates(item)?))
@@ -85,12 +87,17 @@ impl ProbePlan {
             base.prompts.cue(),
             &experiment.judge,
         ));
-        Ok(Self { probes: base.cached(&(NAME, &digest), fit(base, items, cuts, concurrency)).await?, digest })
+        let probes: Probes = base.cached(&(NAME, &digest), fit(base, items, cuts, concurrency)).await?;
+        if steer && strength == 0.0 && !probes.fitted.is_empty() {
+            let tried = Vec::from_iter(probes.fitted_to.iter().take(steering::TRIAL_ITEMS).map(|&index| &items[index]));
+            strength = steering::choose_strength(&tried, &probes).await?;
+        }
+        Ok(Self { probes, digest, strength })
     }
 
     /// A plan with no probes, for a dry run.
     pub fn untrained() -> Self {
-        Self { probes: Probes::default(), digest: String::new() }
+        Self { probes: Probes::default(), digest: String::new(), strength: 0.0 }
     }
 }
 
@@ -117,8 +124,9 @@ async fn fit(
     };
     let written = items.iter().map(|item| base.catch_item_fault(write(item))).collect();
     let written = run_concurrently(written, concurrency).await?;
-    let mut examples: Vec<Example> = written.into_iter().flatten().flatten().collect();
-    let mut probes = Probes { classes: classes(&examples), traces: examples.len(), fitted: Vec::new() };
+    let usable = written.into_iter().enumerate().filter_map(|(index, example)| Some((index, example.ok()??)));
+    let (fitted_to, mut examples): (_, Vec<Example>) = usable.unzip();
+    let mut probes = Probes { classes: classes(&examples), fitted_to, fitted: Vec::new() };
     if examples.len() < MIN_TRAINING_TRACES {
         return Ok(probes);
     }
