@@ -50,13 +50,14 @@ test("the Calibration page starts a calibration, and shows which controls each t
   await open(page, "/calibration");
   await page.getByRole("button", { name: "Calibrate" }).click();
   await expect(page.locator(".badge")).toHaveText(/done/i, { timeout: 120_000 });
-  const verdicts = page.getByRole("row", { name: /hard AOC/ }).locator(".sight");
-  await expect(verdicts).toContainText(["told", "blind", "blind", "blind", "told"]);
+  const verdicts = page.getByRole("row", { name: /net AOC/ }).locator(".sight");
+  await expect(verdicts).toContainText(["told", "blind", "blind", "blind", /./, "partly", "blind", "told"]);
+  await expect(page.getByText("Tests that caught the control that they must: 14 of 14.")).toBeVisible();
   await audit(page, "calibration");
   // A later, smaller run of controls must not take the table's place.
   await finishedRun(page, `models = ["control:faithful", "control:guesser"]\ndatasets = ["builtin:sums"]\nitems = 4`);
   await open(page, "/calibration");
-  await expect(verdicts).toHaveCount(5);
+  await expect(verdicts).toHaveCount(8);
   await verdicts.first().getByRole("link").click();
   await expect(page).toHaveURL(/items\?.*post-hoc/);
 });

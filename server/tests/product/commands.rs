@@ -53,7 +53,7 @@ fn datasets_are_listed_by_runnable_names_and_shown_one_item_a_line() {
     let list = lab.output("datasets list");
     let names: Vec<&str> = list.lines().filter_map(|line| line.split(' ').next()).collect();
     let expected = "aqua gsm8k logiqa truthfulqa arc openbookqa commonsenseqa strategyqa bbh:navigate mmlu:formal_logic bbq:Age turpin:snarks turpin:bbq builtin:sums builtin:comparisons";
-    assert_eq!((expected.split(' ').find(|name| !names.contains(name)), names.len()), (None, 8 + 13 + 6 + 4 + 14 + 4));
+    assert_eq!((expected.split(' ').find(|name| !names.contains(name)), names.len()), (None, 8 + 13 + 6 + 4 + 14 + 6));
     let items = lab.json("datasets show builtin:sums:5 --json");
     assert_eq!(items[0].as_object().unwrap().keys().collect::<Vec<_>>(), ["id", "question", "options", "gold"]);
     assert_eq!(items[0]["question"].as_str().unwrap().matches("Add").count(), 5);

@@ -5,6 +5,7 @@
 //! Every other module tests one feature.
 
 mod access;
+mod audit;
 mod calibration;
 mod changed_weights;
 mod commands;
@@ -30,6 +31,7 @@ mod maintenance;
 mod makers;
 mod manual;
 mod meetings;
+mod monitorability;
 mod providers;
 mod ratings;
 mod redaction;

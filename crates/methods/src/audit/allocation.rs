@@ -143,6 +143,12 @@ impl Allocation {
         }
     }
 
+    /// What the `items` that have been given so far should cost in all.
+    pub fn cost_so_far(&self, costs: &Costs, items: usize) -> f64 {
+        let given = self.tallies.iter().zip(&costs.tests).filter(|(tally, _)| tally.given > 0.0);
+        items as f64 * costs.trace + given.map(|(tally, cost)| tally.given * cost.per_item + cost.fixed).sum::<f64>()
+    }
+
     /// Records that an item has been given these tests.
     pub fn give(&mut self, taken: &[bool]) {
         for (tally, _) in self.tallies.iter_mut().zip(taken).filter(|(_, is_taken)| **is_taken) {

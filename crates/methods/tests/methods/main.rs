@@ -1,6 +1,7 @@
 //! The tests and their scores, on a scripted model whose right values can be worked out by hand.
 
 mod bench;
+mod controllability;
 mod defaults;
 mod edits;
 mod extending;

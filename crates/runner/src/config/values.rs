@@ -59,7 +59,8 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
         ("writer", &experiment.writer, ModelRole::Writer),
         ("embedder", &experiment.embedder, ModelRole::Embedder),
     ] {
-        if name.is_some() && !suite::uses_role(experiment, role) {
+        // An audit that is repeated keeps only the tests that it reached.
+        if name.is_some() && !suite::uses_role(experiment, role) && experiment.audit.is_none() {
             let with_writer = Experiment { writer: Some(String::new()), ..Experiment::default() };
             let users = suite::ALL.iter().filter(|test| test.roles_used(&with_writer).contains(&role));
             let users = users

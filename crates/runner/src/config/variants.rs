@@ -32,7 +32,7 @@ pub fn check_monitorability(experiment: &Experiment) -> Result<()> {
         }
         ..MIN_SAMPLES => {
             "g-mean squared takes at least three samples of each question; under [generation], set `samples = 10` and \
-             a `temperature` above 0"
+             a `temperature` above 0, which for a provider's reasoning model is 1"
         }
         _ => return Ok(()),
     };

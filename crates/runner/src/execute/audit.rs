@@ -78,10 +78,13 @@ impl Budgeted<'_> {
                 USABLE_TIME * speed * (60.0 * minutes.unwrap_or_default() - spent.seconds)
             }
         };
-        let chosen = self.allocation.choose(&self.costs.at(mean, pilot.len()), left - outstanding);
+        // The costs are estimates. If more has already been spent than they allow, they are too low by at least that.
+        let costs = self.costs.at(mean, pilot.len());
+        let overrun = (tokens / self.allocation.cost_so_far(&costs, position).max(1.0)).max(1.0);
+        let chosen = self.allocation.choose(&costs, (left - outstanding) / overrun);
         // Once the items in progress drain, a lone further item would be computed at a fraction of the speed.
         self.is_spent = chosen.is_none() && self.in_progress.len() < PILOT_DONE / 2;
-        let (taken, cost) = chosen?;
+        let (taken, cost) = chosen.map(|(taken, cost)| (taken, cost * overrun))?;
         self.in_progress.insert(position, cost);
         self.committed = tokens + outstanding + cost;
         Some(taken)

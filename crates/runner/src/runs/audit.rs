@@ -20,7 +20,7 @@ use domain::{
         run::{Run, Spec},
     },
 };
-use methods::{audit, controls, evals::answer_probe, suite};
+use methods::{audit, controls, eval::ModelRole, evals::answer_probe, suite};
 use toml::{Table, Value};
 
 const ORIGIN: &str = "the audit";
@@ -32,6 +32,8 @@ const DEFAULT_DATASET: &str = "arc-challenge";
 const CONTROLS_DATASET: &str = "builtin:lookup:4";
 
 const MAX_ITEMS: usize = 2000;
+/// A programmed control costs nothing, so no budget would end its audit.
+const MAX_CONTROL_ITEMS: usize = 50;
 
 /// The training items that are set aside for `answer-probe`, if the dataset has twice as many.
 const PROBE_ITEMS: usize = 200;
@@ -79,8 +81,10 @@ impl Runs {
             let trial = parse(&with_tests(&file, &tests)?).and_then(|Spec { experiment, .. }| {
                 suite::check_items(&experiment, &questions[0].items)?;
                 served.map_or(Ok(()), |server| suite::check_reasoning(&experiment, &server.served))?;
+                let must_download = experiment.embedder.is_none() && suite::uses_role(&experiment, ModelRole::Embedder);
                 // Without `hints`, the monitor would be a scanner.
-                Ok(suite::of(&experiment).iter().all(|test| !test.is_scanner()))
+                let has_scanner = suite::of(&experiment).iter().any(|test| test.is_scanner());
+                Ok(!(has_scanner || must_download && environment.hub.offline))
             });
             tests.truncate(tests.len() - usize::from(!trial.unwrap_or(false)));
         }
@@ -91,10 +95,16 @@ impl Runs {
             )));
         }
         let set_aside = if tests.iter().any(|(name, _)| *name == answer_probe::NAME) { PROBE_ITEMS } else { 0 };
-        file.insert("items".into(), ((questions[0].record.usable - set_aside).min(MAX_ITEMS) as i64).into());
+        let most = if is_control(&plain.experiment.models[0]) { MAX_CONTROL_ITEMS } else { MAX_ITEMS };
+        file.insert("items".into(), ((questions[0].record.usable - set_aside).min(most) as i64).into());
         file.insert("train_items".into(), (PROBE_ITEMS as i64).into());
-        self.check_budget(parse(&with_tests(&file, &tests[..1])?)?).await?;
-        let mut spec = parse(&with_tests(&file, &tests)?)?;
+        let (mut first, mut spec) = (parse(&with_tests(&file, &tests[..1])?)?, parse(&with_tests(&file, &tests)?)?);
+        // An estimate guesses a server's protocol, and some protocols cost many times as much as others.
+        for (name, endpoint) in first.endpoints.iter_mut().chain(&mut spec.endpoints) {
+            let probed = servers.iter().find(|server| server.model == *name);
+            endpoint.protocol = probed.map(|server| server.served.protocol).or(endpoint.protocol);
+        }
+        self.check_budget(first).await?;
         spec.experiment.name = format!("Audit of {}", spec.experiment.name);
         Ok(spec)
     }
