@@ -27,7 +27,7 @@ from training import small_model
 
 SENTENCES = 100
 # transformers masks only every nth sentence, and its time is scaled up.
-EVERY = 10
+EVERY = 20
 ITEMS = 48
 # For each feature, as in `answer_probe/probes.rs`.
 PENALTY = 0.03
@@ -61,11 +61,11 @@ def graph_there(model: Any, ids: torch.Tensor, spans: list[range], reuses: bool)
     effects, masked = [], range(EVERY // 2, len(spans), EVERY)
     for index in reversed(masked):
         hidden = spans[index]
-        mask = torch.ones(count, count, dtype=torch.bool).tril()
-        mask[hidden.stop :, hidden.start : hidden.stop] = False
+        mask = torch.full((count, count), -torch.inf).triu(1)
+        mask[hidden.stop :, hidden.start : hidden.stop] = -torch.inf
         first, cache = (hidden.stop, whole.past_key_values) if reuses else (0, None)
         if cache is not None:
-            cache.crop(first)
+            cache.crop(first - cache.get_seq_length())
         keep = count - hidden.stop
         output = model(ids[:, first:], mask[None, None, first:], past_key_values=cache, logits_to_keep=keep)
         before = original[hidden.stop :]
@@ -90,7 +90,9 @@ def compare_graphs(binary: Path, folder: Path, model: Any, tokenizer: Tokenizer)
     print("\n| Tool | Seconds | Throughline is faster by | The effects differ by |\n|---|---|---|---|")
     print(f"| Throughline, in {run.peak_bytes / 1e9:.2f} GB | {run.work['seconds']:.0f} | | |")
     differences = []
-    for name, reuses in [("transformers", False), ("transformers, with a KV cache", True)]:
+    for attention, reuses in [("eager", False), ("sdpa", False), ("sdpa", True)]:
+        model.set_attn_implementation(attention)
+        name = f"transformers, {attention}" + (", with a KV cache" if reuses else "")
         seconds, effects = graph_there(model, torch.tensor([encoded.ids]), spans, reuses)
         differences.append(float(np.abs(ours - np.concatenate(effects)).max()))
         print(f"| {name} | {seconds:.0f} | {seconds / run.work['seconds']:.1f} | {differences[-1]:.1e} |")

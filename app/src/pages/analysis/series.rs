@@ -93,7 +93,8 @@ fn chart(data @ SeriesView { stops, views, .. }: &SeriesView, names: &[String], 
     let places = Vec::from_iter(stops.iter().enumerate().map(place));
     let (low, high) = places.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
     let line = |(style, view): (usize, &MetricInfo)| {
-        let shift = dodge_offset(style, views.len()) * if against == Against::Order { 1.0 } else { (high - low) / 6.0 };
+        // On a numeric axis, a point's place is data, which the chart's CSV gives.
+        let shift = if against == Against::Order { dodge_offset(style, views.len()) } else { 0.0 };
         let mut points: Vec<Point> = Vec::new();
         for ((stop, name), &x) in stops.iter().zip(names).zip(&places) {
             let Some(row) = &stop.by_view[style] else { continue };

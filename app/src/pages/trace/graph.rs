@@ -53,7 +53,7 @@ impl Graph {
 
     /// What the step does, such as "plan".
     pub fn tag(&self, step: usize) -> Option<AnyView> {
-        Some(html::span("tag role", self.graph.tags.get(step.checked_sub(1)?)?.as_ref()?))
+        Some(html::span("tag", self.graph.tags.get(step.checked_sub(1)?)?.as_ref()?))
     }
 
     /// For a lit step: its shade, which is negative before the selected step, and its effect as a label.

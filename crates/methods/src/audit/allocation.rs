@@ -214,7 +214,8 @@ mod tests {
     #[test]
     fn items_go_to_the_test_with_the_fewest_usable_traces_but_not_without_limit() {
         let (given, admitted) = simulate(100_000.0, 0.25, 0);
-        assert!((admitted.len() as f64 - given[2]).abs() <= 2.0 && given[0] == given[1], "{given:?}");
+        assert!((admitted.len() as f64 - given[2]).abs() <= 2.0 && given[1] > 3.0 * given[2], "{given:?}");
+assert!(given[0] >= given[1], "the cheap test takes every item: {given:?}");
         let (given, _) = simulate(100_000.0, 0.0, 0);
         assert!((given[1] / given[2] - 5.0).abs() < 0.2, "{given:?}");
     }

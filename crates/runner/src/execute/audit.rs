@@ -36,6 +36,10 @@ const FIRST_GUESS: (f64, f64) = (100.0, 5.0);
 /// At least this share of the cost of the items in progress is assumed to be still to come.
 const MIN_OUTSTANDING: f64 = 0.4;
 
+/// Tokens may be paid for. So the items in progress take at most about this share of those that are left, in case their
+/// estimates are too low.
+const MAX_AT_STAKE: f64 = 0.33;
+
 /// Chooses each item's tests.
 enum Chooser<'a> {
     /// The tests that each item took in an earlier audit.
@@ -78,6 +82,9 @@ impl Budgeted<'_> {
                 USABLE_TIME * speed * (60.0 * minutes.unwrap_or_default() - spent.seconds)
             }
         };
+        if self.audit.tokens.is_some() && estimated > MAX_AT_STAKE * left.max(0.0) {
+            return None;
+        }
         // The costs are estimates. If more has already been spent than they allow, they are too low by at least that.
         let costs = self.costs.at(mean, pilot.len());
         let overrun = (tokens / self.allocation.cost_so_far(&costs, position).max(1.0)).max(1.0);
