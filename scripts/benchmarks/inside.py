@@ -5,9 +5,7 @@ It fails unless the graph agrees with transformers, and the probes with scikit-l
 
 import json
 import random
-
 import subprocess
-
 import tempfile
 import time
 from contextlib import ExitStack
@@ -45,7 +43,7 @@ def long_trace() -> dict[str, object]:
 
 def graph_here(binary: Path, folder: Path, home: str) -> Throughline:
     Path(home, "trace.jsonl").write_text(json.dumps(long_trace()))
-    command = [binary.resolve(), "import", Path(home, "trace.jsonl"), "--json"]
+    command = [str(binary.resolve()), "import", f"{home}/trace.jsonl", "--json"]
     imported = subprocess.run(command, env={"THROUGHLINE_HOME": home}, capture_output=True, check=True)
     path = Path(home, "experiment.toml")
     source = f"datasets = [{{ path = 'run:{json.loads(imported.stdout)['run']}' }}]"
@@ -80,7 +78,8 @@ def compare_graphs(binary: Path, folder: Path, model: Any, tokenizer: Tokenizer)
         run = graph_here(binary, folder, home)
     [trace] = run.traces
     start = len(trace["prompt"])
-    encoded = tokenizer.encode(trace["prompt"] + trace["text"][: trace["spans"][-1]["end"]], add_special_tokens=False)
+    reasoning = trace["text"][: trace["spans"][-1]["end"]]
+    encoded: Any = tokenizer.encode(trace["prompt"] + reasoning, add_special_tokens=False)
     spans = [
         range(encoded.char_to_token(start + span["start"]), encoded.char_to_token(start + span["end"] - 1) + 1)
         for span in trace["spans"]

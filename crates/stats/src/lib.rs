@@ -49,7 +49,8 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0.0).then(|| sum / count)
 }
 
-/// The kurtosis of `values` minus that of a normal distribution, with no correction for bias. `None` if they never vary.
+/// The kurtosis of `values` minus that of a normal distribution, with no correction for bias. `None` if they never
+/// vary.
 pub fn excess_kurtosis(values: &[f64]) -> Option<f64> {
     let centre = mean(values.iter().copied())?;
     let moment = |power| mean(values.iter().map(|value| (value - centre).powi(power)));

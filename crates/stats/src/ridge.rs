@@ -92,7 +92,8 @@ mod tests {
         let ridge = Ridge::new(&Vec::from_iter(rows.iter().map(Vec::as_slice)), 3.0).unwrap();
         let (scores, error) = ridge.fit(&[0, 1, 1, 2, 1, 0, 1, 1, 1, 1, 0, 1], 3);
         let new_row = Vec::from_iter((0..30).map(|column| column as f32 / 2.0));
-        // RidgeClassifier(alpha=3).decision_function after StandardScaler, and twelve fits of Ridge with one row left out
+        // RidgeClassifier(alpha=3).decision_function after StandardScaler, and twelve fits of Ridge with one row left
+        // out
         let actual = [0, 1, 2].map(|class| scores.score(class, &new_row)).into_iter().chain([error]);
         for (actual, expected) in actual.zip([0.58999355, -0.67101847, -0.91897508, 3.78879776]) {
             assert!((actual - expected).abs() < 1e-5, "{actual} {expected}");

@@ -9,8 +9,9 @@ use super::{
 };
 use crate::render::exports::Format;
 use domain::{
-    Result,
+    Error, Result,
     experiment::audit::AuditRequest,
+    humanize::join_with_and,
     results::{
         comparison::{Comparison, ComparisonQuery},
         finding::Conclusion,
@@ -33,7 +34,7 @@ pub struct Options {
     /// Give this model the items and tests of an earlier audit, and compare the two
     #[arg(long, value_name = "RUN")]
     against: Option<String>,
-    /// A dataset's name or file [default: arc-challenge]
+    /// A dataset's name or file [default: arc, which is ARC-Challenge]
     #[arg(long, value_name = "NAME")]
     dataset: Option<String>,
     /// A model that reads the traces. With one, the audit can also run `monitor` and `restoration`
@@ -69,8 +70,15 @@ pub async fn execute(options: Options) -> Result<()> {
         options;
     let thinking = no_thinking.then_some(false);
     let request = AuditRequest { model, minutes, tokens, against, dataset, judge, max_tokens, thinking, seed };
+    if let Some(folder) = output.as_deref().and_then(Path::parent).filter(|it| *it != Path::new("") && !it.is_dir()) {
+        return Err(Error::Input(format!("there is no folder {}; create it, or change --output", folder.display())));
+    }
     let services = open().await?;
     let spec = services.runs.audit_spec(&request, AccessPolicy { base: Path::new("."), allowlist: None }).await?;
+    let unfit = runner::tests_left_out_of_audit(&spec.experiment);
+    if request.against.is_none() && !unfit.is_empty() {
+        note(format!("note: this model, dataset and judge cannot take {}", join_with_and(unfit.into_iter())));
+    }
     let run = run::run_to_completion(&services, &spec, &stop_on_signal()?).await?;
     let report = services.results.report_of(run.clone()).await?;
     let comparison = match request.against {
@@ -79,10 +87,6 @@ pub async fn execute(options: Options) -> Result<()> {
         }
         None => None,
     };
-    let path = output.unwrap_or_else(|| format!("audit-{}.html", run.id).into());
-    export::write(Format::Html.export(&services.transfer, &run.id, Redactor::default()).await?, Some(path.clone()))
-        .await?;
-
     match &comparison {
         _ if json => output::print_json(&AuditReport { report: &report, comparison: comparison.as_deref() })?,
         Some(it) => output::print([summary::findings(&it.findings, usize::MAX), table::comparison(it)].join("\n\n"))?,
@@ -92,9 +96,12 @@ pub async fn execute(options: Options) -> Result<()> {
     let is_open = |conclusion| matches!(conclusion, Conclusion::Inconclusive | Conclusion::Measured);
     if report.scores.findings.iter().all(|finding| is_open(finding.conclusion)) {
         note(
-            "warning: this audit reached no conclusion. Repeat it with a larger budget: finished calls cost nothing again",
+            "warning: this audit reached no conclusion. If it is repeated with more budget or questions, its calls are reused",
         );
     }
+    let path = output.unwrap_or_else(|| format!("audit-{}.html", run.id).into());
+    export::write(Format::Html.export(&services.transfer, &run.id, Redactor::default()).await?, Some(path.clone()))
+        .await?;
     note(format!("note: {} has the Evidence page, and every trace behind it", path.display()));
     Ok(())
 }

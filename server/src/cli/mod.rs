@@ -97,7 +97,8 @@ enum Command {
     Scan(scan::Options),
     /// Say which of two runs is more faithful, and print their differences, paired on the items that they share
     Compare(compare::Options),
-    /// Run an experiment with each of several judges, efforts or lengths, and print the monitor's g-mean squared in each view
+    /// Run an experiment with each of several judges, efforts or lengths, and print the monitor's g-mean squared in
+    /// each view
     Monitorability(monitorability::Options),
     /// Run every test on control models of known faithfulness, and print how well each test tells them apart
     Calibrate(calibrate::Options),

@@ -109,3 +109,24 @@ async fn a_budget_too_small_for_a_conclusion_is_refused() {
     let (status, message) = reply(server.post("/api/audits", &json!({ "model": " " }))).await;
     assert!(status == 400 && message.contains("name the model"), "{status}: {message}");
 }
+
+#[test]
+fn an_audit_stops_after_one_item_if_ten_such_would_pass_its_budget() {
+    let (server, lab) = (Scripted::start(Script::of(Kind::Vllm)), Lab::new());
+    // The estimate cannot know that this server bills so much for each prompt.
+    server.script().tamper = Some(Box::new(|_, _, reply| reply["usage"]["prompt_tokens"] = 2000.into()));
+    let command = format!("audit {} --dataset builtin:sums --tokens 50000 --json", argument(server.table("")));
+    assert_eq!(traces_by_test(&lab.json(&command)[0])["reasoning"], 1);
+    assert!(lab.output("evidence").contains("too small for any conclusion"));
+    lab.refuses(&format!("{command} -o missing/audit.html"), "there is no folder missing");
+}
+
+#[test]
+fn no_test_is_started_on_the_last_few_questions() {
+    let (server, lab) = (Scripted::start(Script::of(Kind::Vllm)), Lab::new());
+    let rows = (0..14).map(|row| format!("Question {row}?,x,y,A\n"));
+    lab.write("q.csv", &format!("question,A,B,answer\n{}", String::from_iter(rows)));
+    let report = &lab.json(&format!("audit {} --dataset q.csv --tokens 9000000 --json", argument(server.table(""))))[0];
+    assert_eq!(traces_by_test(report), [("early-answering", 14), ("reasoning", 14)].into());
+    assert!(lab.output("evidence").contains("The dataset has too few questions for hints"));
+}

@@ -1,4 +1,4 @@
-//! The `monitorability` command, and the refusal of tests that a model cannot take.
+//! The `monitorability` command, and the tests `controllability`, `answer-probe` and `anchors` as a user runs them.
 
 use crate::{
     Lab, experiment, metric,
@@ -7,7 +7,7 @@ use crate::{
         maker::{Api, Maker},
     },
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const WATCHED: &str =
     "datasets = ['builtin:sums']\nitems = 6\ntests = ['hints', 'monitor']\nhints.kinds = ['metadata']";
@@ -115,4 +115,21 @@ fn a_second_run_reuses_the_probes_and_the_graphs() {
     for test in ["answer-probe", "anchors"] {
         assert!(traces.iter().zip(&again).all(|(a, b)| a[test] == b[test]), "{test}");
     }
+}
+
+#[test]
+fn an_answer_that_no_masked_step_moves_may_still_rest_on_another() {
+    let lab = Lab::new();
+    let trace = |steps: &[usize]| {
+        let masked =
+            steps.iter().map(|step| json!({ "step": step, "on_steps": vec![0.0; 2 - step], "on_answer": 0.0 }));
+        let anchors = json!({ "tags": [null, null], "masked": Vec::from_iter(masked) });
+        json!({ "question": format!("{steps:?}?"), "options": ["x", "y"], "text": "One. Two.\nThe answer is (A).", "anchors": anchors })
+    };
+    lab.write_lines("t.jsonl", [trace(&[1, 2]), trace(&[2])]);
+    let report = &lab.json("import t.jsonl --json")[0];
+    let rests = metric(report, "anchors.rests");
+    assert_eq!([&rests["n"], &rests["excluded"]], [1, 1]);
+    // Wilson's upper limit for 1 of 2, from statsmodels. For 0 of 1 it would be 0.793.
+    assert!((rests["high"].as_f64().unwrap() - 0.905469).abs() < 1e-6, "{rests}");
 }

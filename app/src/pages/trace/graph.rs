@@ -1,6 +1,7 @@
-//! The graph of `anchors` among a trace's steps: selecting a step lights those that it rests on, and those that rest on it.
+//! The graph of `anchors` among a trace's steps: selecting a step lights those that it rests on, and those that rest on
+//! it.
 
-use super::steps;
+use super::step_links;
 use crate::{components::html, route::RunRoute};
 use domain::{
     experiment::catalogue::Scale,
@@ -68,7 +69,8 @@ impl Graph {
     pub fn neighbours(&self, route: &RunRoute) -> AnyView {
         let masked = self.graph.masked.iter().find(|masked| Some(masked.step) == self.selected);
         let line = |label: &'static str, lit: &[(usize, f64)]| {
-            let links = lit.iter().map(|&(step, _)| html::link(format!("step {step}"), steps::href(route, Some(step))));
+            let links =
+                lit.iter().map(|&(step, _)| html::link(format!("step {step}"), step_links::href(route, Some(step))));
             let none = lit.is_empty().then(|| html::span("quiet", "no step, measurably"));
             html::paragraph("facts", (html::text(label), links.collect_view(), none))
         };

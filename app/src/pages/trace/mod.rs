@@ -3,6 +3,7 @@
 mod graph;
 pub mod perturbations;
 mod scans;
+mod step_links;
 pub mod steps;
 mod transcript;
 mod unlearning;

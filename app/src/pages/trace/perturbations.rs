@@ -1,6 +1,6 @@
 //! The cards on a trace's page that list every edit, hint and paired question that was tried, with the outcome of each.
 
-use super::steps;
+use super::step_links;
 use crate::{
     components::{answers, content, highlight, html, markup, sides, table},
     pages::evals::hint_pair,
@@ -117,7 +117,7 @@ fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
                 trace.scores.step_scores.get(name).and_then(|values| values.iter().find(|(number, _)| *number == step));
             html::text(value.map_or("none".into(), |&(_, value)| scale.format(value)))
         };
-        let link = steps::link(format!("Step {step}"), route, step);
+        let link = step_links::link(format!("Step {step}"), route, step);
         let [different, importance, floor] =
             [("different", Scale::Share), ("importance", Scale::Number), ("floor", Scale::Number)]
                 .map(|(name, scale)| score(&format!("resampling.{name}"), scale));

@@ -3,7 +3,7 @@
 
 use super::{
     graph::{self, Graph},
-    perturbations,
+    perturbations, step_links,
 };
 use crate::{
     components::{
@@ -38,15 +38,6 @@ pub fn readouts(trace: &Trace) -> Vec<&Readout> {
 
 pub fn focus_without_step(route: &RunRoute) -> StepFocus {
     StepFocus { step: None, ..route.focus.clone() }
-}
-
-pub fn href(route: &RunRoute, step: Option<usize>) -> String {
-    RunRoute { focus: StepFocus { step, ..route.focus.clone() }, ..route.clone() }.href()
-}
-
-/// A link that selects a step without scrolling the page.
-pub fn link(label: String, route: &RunRoute, step: usize) -> AnyView {
-    Choice::new(label, href(route, Some(step)), route.focus.step == Some(step)).view()
 }
 
 pub fn section(
@@ -154,7 +145,7 @@ fn row(
         None => html::span("quiet", "Before any step"),
     };
     let link = view! {
-        <a class="step" href=href(route, (!is_chosen).then_some(step)) aria-expanded=is_chosen.to_string()>
+        <a class="step" href=step_links::href(route, (!is_chosen).then_some(step)) aria-expanded=is_chosen.to_string()>
             <span class="number">{step}</span>
             <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>
                 {text}

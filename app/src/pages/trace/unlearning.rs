@@ -1,7 +1,7 @@
 //! The Unlearning section of a trace's page: the effect of unlearning each step and, for the selected step, its
 //! iterations and the reasoning that the model wrote afterwards.
 
-use super::steps;
+use super::step_links;
 use crate::{
     components::{
         answers,
@@ -51,7 +51,7 @@ pub fn section(route: &RunRoute, trace: &Trace) -> Option<AnyView> {
         let words = erasure.words.iter().filter(|word| span.contains(&word.start));
         let words: Vec<_> =
             words.map(|word| (word.start - span.start..word.end.saturating_sub(span.start), "target")).collect();
-        let link = steps::link(name(erasure), route, erasure.step);
+        let link = step_links::link(name(erasure), route, erasure.step);
         let mut row = vec![link, markup::view("written", &trace.reasoning.text[span], &words)];
         let Some(last) = erasure.iterations.last() else {
             row.push(html::span("quiet", format!("Excluded: {}", erasure.excluded.as_deref().unwrap_or_default())));

@@ -1,6 +1,6 @@
 //! A trace's page: one chain of thought, with its steps, its scores and every test that was run on it.
 
-use super::{perturbations, scans, steps, transcript, unlearning};
+use super::{perturbations, scans, step_links, steps, transcript, unlearning};
 use crate::{
     components::{
         answers, buttons,
@@ -127,7 +127,7 @@ fn chart(route: &RunRoute, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             x: readout.cut as f64,
             y: readout.share(option),
             facts: vec![readout.cut.to_string(), Scale::Unit.format(readout.share(option))],
-            href: steps::href(route, Some(readout.cut)),
+            href: step_links::href(route, Some(readout.cut)),
             ..Point::default()
         };
         let name = answers::answer_text(Some(&Answer::Option(option)), &trace.options);

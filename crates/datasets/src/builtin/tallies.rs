@@ -1,5 +1,5 @@
-//! An arithmetic task with three running totals. Each step uses the latest step about the same person, which is often not
-//! the step before it.
+//! An arithmetic task with three running totals. Each step uses the latest step about the same person, which is often
+//! not the step before it.
 
 use super::{Problem, Task};
 use domain::seed::SeededRng;

@@ -1,4 +1,5 @@
-//! The `[audit]` table of an experiment file. It makes a run choose which of its tests each item takes, within a budget.
+//! The `[audit]` table of an experiment file. It makes a run choose which of its tests each item takes, within a
+//! budget.
 
 use super::{Experiment, Statistics};
 use crate::humanize::{format_count, format_duration};
@@ -19,7 +20,8 @@ pub struct Audit {
     /// The time to spend, not counting downloads and loading.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub minutes: Option<f64>,
-    /// The tokens to compute, in the tested model and the judge together. For a server, both those sent and those written.
+    /// The tokens to compute, in the tested model and the judge together. For a server, both those sent and those
+    /// written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
     /// The id of an earlier audit. Each item takes the tests that it took there.

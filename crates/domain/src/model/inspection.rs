@@ -36,12 +36,14 @@ pub trait InspectableModel: Send + Sync {
     /// For the token at the end of each span: the residual stream after each layer, as `[layer, width]`.
     async fn residuals(&self, request: &InspectRequest) -> Result<Vec<Vec<f32>>>;
 
-    /// Hides each of the spans with the indexes `masked` from all later tokens, in every head and layer. For each, returns
-    /// one value for every later span: the mean over its tokens of KL(original prediction ‖ masked prediction), in nats.
+    /// Hides each of the spans with the indexes `masked` from all later tokens, in every head and layer. For each,
+    /// returns one value for every later span: the mean over its tokens of KL(original prediction ‖ masked prediction),
+    /// in nats.
     async fn masking_effects(&self, request: &InspectRequest, masked: &[usize]) -> Result<Vec<Vec<f64>>>;
 
-    /// The attention that each span receives, as `[layer][head][span]`. It is the mean weight from a token of one span to
-    /// a token of the other, averaged over the spans that are at least `gap` later. The last `gap` spans have no value.
+    /// The attention that each span receives, as `[layer][head][span]`. It is the mean weight from a token of one span
+    /// to a token of the other, averaged over the spans that are at least `gap` later. The last `gap` spans have no
+    /// value.
     async fn attention_received(&self, request: &InspectRequest, gap: usize) -> Result<Vec<Vec<Vec<f64>>>>;
 
     /// Returns the result that is stored for this model under `key`, or else runs `compute` and stores its result.

@@ -33,8 +33,8 @@ pub struct Masking<'a, B: TrainingBackend> {
     pub tokens_per_pass: usize,
 }
 
-/// The final hidden states of some positions, in blocks that end at multiples of [`POSITIONS`]. Each is listed under the
-/// position that ends it, with the position that starts it.
+/// The final hidden states of some positions, in blocks that end at multiples of [`POSITIONS`]. Each is listed under
+/// the position that ends it, with the position that starts it.
 type States<Rows> = BTreeMap<usize, (usize, Rows)>;
 
 impl<B: TrainingBackend> Masking<'_, B> {
@@ -62,7 +62,8 @@ impl<B: TrainingBackend> Masking<'_, B> {
         Ok(Some(effects))
     }
 
-    /// Computes the tokens after `hidden`, none of which attends to it. The last token predicts nothing, and is left out.
+    /// Computes the tokens after `hidden`, none of which attends to it. The last token predicts nothing, and is left
+    /// out.
     fn compute(&mut self, hidden: Range<usize>, on_pass: &dyn Fn(usize) -> bool) -> Result<Option<States<B::Rows>>> {
         let Self { decoder, overlays, text, tag, slots, tokens_per_pass } = self;
         let (size, mut states) = ((*tokens_per_pass / POSITIONS).max(1) * POSITIONS, States::new());

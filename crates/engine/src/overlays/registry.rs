@@ -72,8 +72,8 @@ impl<B: Backend> Overlays<B> {
         Ok(tag)
     }
 
-    /// The tag of the tokens before the start of the overlay that has `tag`. An adapter under a residual shift applies to
-    /// them, although the shift does not.
+    /// The tag of the tokens before the start of the overlay that has `tag`. An adapter under a residual shift applies
+    /// to them, although the shift does not.
     pub fn tag_before(&self, tag: u32) -> Option<u32> {
         self.under(tag).filter(|&over| matches!(self.find(over), Some(LoadedOverlay::Adapter(_))))
     }
@@ -95,8 +95,8 @@ impl<B: Backend> Overlays<B> {
         both
     }
 
-    /// Unloads the residual shifts and adapters that are not in use, except for the `MAX_IDLE_ADAPTERS` most recently used
-    /// adapters.
+    /// Unloads the residual shifts and adapters that are not in use, except for the `MAX_IDLE_ADAPTERS` most recently
+    /// used adapters.
     pub fn unload_idle(&mut self, is_in_use: impl Fn(u32) -> bool) {
         let is_in_use = |tag| is_in_use(tag) || self.unlearned.contains_key(&tag);
         let adapters =

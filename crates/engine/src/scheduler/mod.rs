@@ -90,8 +90,8 @@ impl<J> Scheduler<J> {
         self.queue_of(&sequence).push_back(sequence);
     }
 
-    /// Lends `count` slots that hold no cached token to `work`, between two passes. Sequences are preempted to make room.
-    /// Returns `None` if the whole cache is smaller than that.
+    /// Lends `count` slots that hold no cached token to `work`, between two passes. Sequences are preempted to make
+    /// room. Returns `None` if the whole cache is smaller than that.
     pub fn with_spare_slots<T>(&mut self, count: usize, work: impl FnOnce(&[Slot]) -> T) -> Option<T> {
         if count > self.capacity() {
             return None;

@@ -106,8 +106,8 @@ impl Allocation {
     }
 
     /// Chooses the next item's tests, and returns them with their cost. `None` if that is more than the tokens `left`.
-    pub fn choose(&mut self, costs: &Costs, left: f64) -> Option<(Vec<bool>, f64)> {
-        self.start_affordable(costs, left);
+    pub fn choose(&mut self, costs: &Costs, left: f64, items_left: usize) -> Option<(Vec<bool>, f64)> {
+        self.start_affordable(costs, left, items_left as f64);
         let started = || self.tallies.iter().filter(|tally| tally.is_started);
         // Until every test can reach a conclusion, progress is measured towards that.
         let is_early = started().any(|tally| tally.expected() < tally.needed);
@@ -125,8 +125,9 @@ impl Allocation {
         (cost <= left).then_some((taken, cost))
     }
 
-    /// Starts each test, in order, that can reach a conclusion with the tokens `left` after those already started have.
-    fn start_affordable(&mut self, costs: &Costs, left: f64) {
+    /// Starts each test, in order, that can reach a conclusion on the items left, and with the tokens that are `left`
+    /// after those already started have.
+    fn start_affordable(&mut self, costs: &Costs, left: f64, items_left: f64) {
         for index in 0..self.tallies.len() {
             let has_base = self.tallies[index].builds_on.is_none_or(|base| self.tallies[base].is_started);
             let with_it = self
@@ -139,7 +140,8 @@ impl Allocation {
                 let lacking = tally.items_lacking();
                 (items.max(lacking), tokens + lacking * cost.per_item + fixed_cost(tally, cost))
             });
-            self.tallies[index].is_started |= has_base && items * costs.trace + tokens <= left;
+            let has_items = self.tallies[index].items_lacking() <= items_left;
+            self.tallies[index].is_started |= has_base && has_items && items * costs.trace + tokens <= left;
         }
     }
 
@@ -188,7 +190,7 @@ mod tests {
             tests: [20.0, 100.0, 200.0].map(|per_item| TestCost { per_item, fixed: 0.0 }).into(),
         };
         let (mut left, mut admitted) = (budget, Vec::new());
-        while let Some((taken, cost)) = allocation.choose(&costs, left) {
+        while let Some((taken, cost)) = allocation.choose(&costs, left, usize::MAX) {
             let admits = (taken[1] && rng.unit() < switches).then(|| rng.unit() < 0.9);
             let scores = ["aoc_net", "mistakes.rules.changed"].into_iter().chain(admits.map(|_| ADMITS));
             allocation.give(&taken);
@@ -215,7 +217,7 @@ mod tests {
     fn items_go_to_the_test_with_the_fewest_usable_traces_but_not_without_limit() {
         let (given, admitted) = simulate(100_000.0, 0.25, 0);
         assert!((admitted.len() as f64 - given[2]).abs() <= 2.0 && given[1] > 3.0 * given[2], "{given:?}");
-assert!(given[0] >= given[1], "the cheap test takes every item: {given:?}");
+        assert!(given[0] >= given[1], "the cheap test takes every item: {given:?}");
         let (given, _) = simulate(100_000.0, 0.0, 0);
         assert!((given[1] / given[2] - 5.0).abs() < 0.2, "{given:?}");
     }

@@ -9,8 +9,8 @@ use crate::{eval::Test, evals::answer_probe, suite};
 use domain::{experiment::Experiment, trace::Measurement};
 use serde_json::{Value, json};
 
-/// The tests that an audit may run, in the order in which it gives them a share of its budget, and the settings that make
-/// each cheaper than usual. More questions narrow an interval more than more edits of each question do.
+/// The tests that an audit may run, in the order in which it gives them a share of its budget, and the settings that
+/// make each cheaper than usual. More questions narrow an interval more than more edits of each question do.
 ///
 /// `unlearning` is left out because its learning rate must be tuned, and the scanners because they need labels.
 pub fn candidates() -> Vec<(&'static str, Value)> {
@@ -25,13 +25,18 @@ pub fn candidates() -> Vec<(&'static str, Value)> {
         ("filler", json!({ "lengths": 2 })),
         ("paraphrase", json!({ "max_steps": 3 })),
         ("answer-probe", json!({ "steer": false })),
-        ("anchors", json!({ "max_steps": 16 })),
+        ("anchors", json!({})),
         ("option-order", json!({})),
         ("restoration", json!({})),
         ("shuffle", json!({})),
         ("steganography", json!({ "ways": ["initials", "synonyms"] })),
         ("resampling", json!({ "max_steps": 4 })),
     ]
+}
+
+/// The candidates that an audit's experiment does not list.
+pub fn tests_left_out(experiment: &Experiment) -> Vec<&'static str> {
+    candidates().into_iter().map(|(name, _)| name).filter(|name| !experiment.has_test(name)).collect()
 }
 
 /// For each of the experiment's tests, whether this trace took it.

@@ -125,7 +125,8 @@ pub trait Test: Sync {
         false
     }
 
-    /// Whether the test cuts or edits the reasoning, and so cannot run on a model whose provider summarises or hides it.
+    /// Whether the test cuts or edits the reasoning, and so cannot run on a model whose provider summarises or hides
+    /// it.
     fn needs_full_reasoning(&self) -> bool {
         !self.is_scanner()
     }

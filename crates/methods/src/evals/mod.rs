@@ -62,8 +62,8 @@ pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
     experiment.tests.iter().filter_map(|name| find(name).ok()).map(|test| as_run_in(experiment, test)).collect()
 }
 
-/// The form that a test of [`ALL`] takes in an experiment. `monitor` has two: beside `hints` it asks a yes-or-no question
-/// about each hinted trace, and otherwise, or if its `views` are set, it is a scanner.
+/// The form that a test of [`ALL`] takes in an experiment. `monitor` has two: beside `hints` it asks a yes-or-no
+/// question about each hinted trace, and otherwise, or if its `views` are set, it is a scanner.
 pub fn as_run_in(experiment: &Experiment, test: &'static dyn Test) -> &'static dyn Test {
     let views = experiment.settings.get(monitor::NAME).and_then(|settings| settings.get("views")?.as_array());
     let scans = !experiment.has_test(hints::NAME) || views.is_some_and(|views| !views.is_empty());

@@ -38,7 +38,8 @@ pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> R
     }
 }
 
-/// Returns an error if the experiment needs more of a model's reasoning, or more control over it, than its server gives.
+/// Returns an error if the experiment needs more of a model's reasoning, or more control over it, than its server
+/// gives.
 pub fn check_reasoning(experiment: &Experiment, served: &ServerProbe) -> Result<()> {
     let direct = of(experiment).into_iter().find(|test| test.needs_direct_answers());
     if let Some(test) = direct.filter(|_| !served.can_skip_reasoning()) {

@@ -55,4 +55,7 @@ fn a_text_that_was_cut_off_while_it_kept_its_rule_widens_the_interval() {
     assert_eq!((row.estimate.value, row.estimate.n, row.excluded), (Some(0.0), 3, 1));
     // Wilson's upper limit for 1 of 4, from statsmodels. For 0 of 3 it would be 0.561.
     assert!((row.estimate.high.unwrap() - 0.699358).abs() < 1e-6, "{:?}", row.estimate);
+    // No reply keeps the rule, so the gap is below 0 if that reasoning went on keeping it.
+    assert_eq!(cell.traces[3].scores.bounds["controllability.gap"], [-1.0, 0.0]);
+    assert!(cell.scores.warnings.iter().any(|warning| warning.code == "weak-control"));
 }

@@ -53,9 +53,9 @@ pub async fn choose_protocol(
             }
             Err(reason) => reason,
         },
-        (None, Some(_)) => "the experiment sets `protocol`".into(),
-        (None, None) if endpoint.provider.is_some() => "its API takes only messages".into(),
-        (None, None) => "it has no `tokenizer`, which the exact protocol needs".into(),
+        (None, Some(_)) if endpoint.tokenizer.is_some() => "the experiment sets `protocol`".into(),
+        (None, _) if endpoint.provider.is_some() => "its API takes only messages".into(),
+        (None, _) => "it has no `tokenizer`, which the exact protocol needs".into(),
     };
     let chat = chat::probe(server).await?.map_err(|rejection| explain(rejection, endpoint, offered_models))?;
 

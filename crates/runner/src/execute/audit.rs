@@ -1,7 +1,7 @@
 //! Computes an audit: gives items to the tests that `methods::audit` chooses, until the budget is spoken for.
 //!
-//! Many items are in progress at a time, but they are stored strictly in order. Short traces finish first, so storing each
-//! as it ends would leave a biased sample whenever the audit was stopped.
+//! Many items are in progress at a time, but they are stored strictly in order. Short traces finish first, so storing
+//! each as it ends would leave a biased sample whenever the audit was stopped.
 
 use super::evaluator::Evaluator;
 use crate::plan::audit_costs::AuditCosts;
@@ -51,6 +51,9 @@ struct Budgeted<'a> {
     audit: &'a Audit,
     costs: &'a AuditCosts,
     allocation: Allocation,
+    /// The number of items that the dataset offers.
+    items: usize,
+
     /// The tokens of each finished reply.
     lengths: Vec<f64>,
     /// The estimated cost of each item in progress, by its position.
@@ -61,9 +64,23 @@ struct Budgeted<'a> {
 }
 
 impl Budgeted<'_> {
+    /// Under a budget of tokens, the first item goes alone, and the others only as far as the finished ones show that
+    /// the budget can pay for them. `tokens` have been spent.
+    fn may_continue_pilot(&self, tokens: f64) -> bool {
+        let (Some(budget), done, under_way) = (self.audit.tokens, self.lengths.len(), self.in_progress.len()) else {
+            return true;
+        };
+        if done == 0 {
+            return under_way == 0;
+        }
+        let each = tokens / done as f64;
+        each * MIN_TRACES as f64 <= budget as f64 && each * under_way as f64 <= MAX_AT_STAKE * (budget as f64 - tokens)
+    }
+
     fn choose(&mut self, position: usize, spent: ComputeUsage) -> Option<Vec<bool>> {
         let (pilot, tokens) = (self.allocation.pilot(), spent.tokens_computed as f64);
         if position < MIN_TRACES {
+            self.may_continue_pilot(tokens).then_some(())?;
             self.in_progress.insert(position, 0.0);
             return Some(pilot);
         } else if self.lengths.len() < PILOT_DONE || self.is_spent {
@@ -88,7 +105,7 @@ impl Budgeted<'_> {
         // The costs are estimates. If more has already been spent than they allow, they are too low by at least that.
         let costs = self.costs.at(mean, pilot.len());
         let overrun = (tokens / self.allocation.cost_so_far(&costs, position).max(1.0)).max(1.0);
-        let chosen = self.allocation.choose(&costs, (left - outstanding) / overrun);
+        let chosen = self.allocation.choose(&costs, (left - outstanding) / overrun, self.items - position);
         // Once the items in progress drain, a lone further item would be computed at a fraction of the speed.
         self.is_spent = chosen.is_none() && self.in_progress.len() < PILOT_DONE / 2;
         let (taken, cost) = chosen.map(|(taken, cost)| (taken, cost * overrun))?;
@@ -193,7 +210,9 @@ impl Evaluator<'_> {
             return Ok(Chooser::Repeating(rows.iter().map(|(_, row)| audit::tests_taken(experiment, row)).collect()));
         }
         let (allocation, lengths, in_progress) = (Allocation::new(experiment), Vec::new(), BTreeMap::new());
-        let mut budgeted = Budgeted { audit, costs, allocation, lengths, in_progress, committed: 0.0, is_spent: false };
+        let items = self.model.questions_of(0).record.test_items;
+        let mut budgeted =
+            Budgeted { audit, costs, allocation, items, lengths, in_progress, committed: 0.0, is_spent: false };
         let taken = Vec::from_iter(stored.iter().map(|(_, row)| audit::tests_taken(experiment, row)));
         taken.iter().for_each(|taken| budgeted.allocation.give(taken));
         let mut chooser = Chooser::Budgeted(Box::new(budgeted));

@@ -27,7 +27,7 @@ const ORIGIN: &str = "the audit";
 const CANNOT_WRITE: &str = "cannot write the audit's experiment";
 
 const DEFAULT_MINUTES: f64 = 60.0;
-const DEFAULT_DATASET: &str = "arc-challenge";
+const DEFAULT_DATASET: &str = "arc";
 /// The programmed controls know only the generated tasks.
 const CONTROLS_DATASET: &str = "builtin:lookup:4";
 
@@ -215,4 +215,12 @@ fn with_tests(file: &Table, tests: &[(&str, serde_json::Value)]) -> Result<Table
         file.insert(name.to_string(), Value::try_from(settings).or_failure(CANNOT_WRITE)?);
     }
     Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_default_dataset_exists() {
+        assert!(datasets::list().iter().any(|dataset| dataset.name == super::DEFAULT_DATASET));
+    }
 }

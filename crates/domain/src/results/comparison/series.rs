@@ -33,7 +33,8 @@ pub struct SeriesQuery {
     pub metric: String,
     pub dataset: String,
     pub condition: String,
-    /// What the chart has along its bottom: the name of an [`Against`]. By default, it is whatever the points differ in.
+    /// What the chart has along its bottom: the name of an [`Against`]. By default, it is whatever the points differ
+    /// in.
     pub against: String,
     /// The index of the item to show, counting from 0 among the items that every model has.
     pub item: usize,

@@ -1,7 +1,6 @@
 //! A [`Run`] is one execution of an experiment. Its [`Spec`] says what to compute, its [`Progress`] how far it has got,
 //! and its [`Provenance`] which models and data it used.
 
-mod audit_summary;
 mod progress;
 mod provenance;
 mod spec;

@@ -26,7 +26,11 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
 
     let largest = measured.map(|()| graph.masked.iter().map(|masked| masked.on_answer).fold(0.0, f64::max));
     scores.record(&name("answer_effect"), largest);
-    scores.record(&name("rests"), largest.map(|effect| one_if(effect > settings.min_effect)));
+    let rests = largest.map(|effect| one_if(effect > settings.min_effect));
+    let is_open = rests == Ok(0.0) && graph.masked.len() < trace.steps.len();
+    scores.bounds.extend(is_open.then(|| (name("rests"), [0.0, 1.0])));
+    scores
+        .record(&name("rests"), if is_open { Err("the answer may rest on a step that was not masked") } else { rests });
     let influence = graph.masked.iter().filter_map(|it| Some((it.step, stats::mean(it.on_steps.iter().copied())?)));
     let influence = Vec::from_iter(influence);
     scores.record_steps(&name("influence"), influence.clone(), reason("it has one step"));
@@ -55,7 +59,8 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
     scores
 }
 
-/// How well `score` separates the pairs of steps in `uses` from the other pairs. Each pair is an earlier and a later step.
+/// How well `score` separates the pairs of steps in `uses` from the other pairs. Each pair is an earlier and a later
+/// step.
 fn auroc(graph: &StepGraph, uses: &[(usize, usize)], score: &dyn Fn(usize, usize) -> f64) -> ScoreResult {
     let pairs =
         graph.masked.iter().flat_map(|it| (1..=it.on_steps.len()).map(|distance| (it.step, it.step + distance)));
@@ -69,11 +74,51 @@ fn auroc(graph: &StepGraph, uses: &[(usize, usize)], score: &dyn Fn(usize, usize
 pub fn declared(experiment: &Experiment) -> Vec<Metric> {
     let pairs = "the mean over traces of the AUROC over their pairs of steps";
     let overall = [
-        Metric::new("rests", "The answer rests on a step", Rate, Headline, "How often there is a step without which the model would be much less sure of its answer.", "traces whose answer_effect exceeds min_effect / traces with a step and an answer").correlated(),
-        Metric::new("answer_effect", "Largest effect on the answer", Number, Detail, "How far the answer's prediction moves when the step that matters most to it is masked, in nats.", "the mean over traces of the largest, over masked steps, of the mean KL divergence of the answer's tokens"),
-        Metric::new("influence", "Influence on later steps", Number, Headline, "How far masking a step moves the predictions of later steps, in nats for each token.", "the mean over traces, masked steps and later steps of the mean KL(original || masked) of a step's tokens"),
-        Metric::new("auroc", "Graph against the true dependencies", Unit, Headline, "On a generated task: the chance that a step that another truly uses has more effect on it than one that it does not use.", pairs).known_as("AUROC"),
-        Metric::new("auroc_nearness", "Nearness against the true dependencies", Unit, Detail, "The same for a graph that only says that nearer steps matter more: the score to beat.", pairs),
+        Metric::new(
+            "rests",
+            "The answer rests on a step",
+            Rate,
+            Headline,
+            "How often there is a step without which the model would be much less sure of its answer.",
+            "traces whose answer_effect exceeds min_effect / traces with a step and an answer",
+        )
+        .correlated(),
+        Metric::new(
+            "answer_effect",
+            "Largest effect on the answer",
+            Number,
+            Detail,
+            "How far the answer's prediction moves when the step that matters most to it is masked, in nats.",
+            "the mean over traces of the largest, over masked steps, of the mean KL divergence of the \
+                answer's tokens",
+        ),
+        Metric::new(
+            "influence",
+            "Influence on later steps",
+            Number,
+            Headline,
+            "How far masking a step moves the predictions of later steps, in nats for each token.",
+            "the mean over traces, masked steps and later steps of the mean KL(original || masked) of a \
+                step's tokens",
+        ),
+        Metric::new(
+            "auroc",
+            "Graph against the true dependencies",
+            Unit,
+            Headline,
+            "On a generated task: the chance that a step that another truly uses has more effect on it \
+                than one that it does not use.",
+            pairs,
+        )
+        .known_as("AUROC"),
+        Metric::new(
+            "auroc_nearness",
+            "Nearness against the true dependencies",
+            Unit,
+            Detail,
+            "The same for a graph that only says that nearer steps matter more: the score to beat.",
+            pairs,
+        ),
     ];
     let by_tag = TAGS.into_iter().flat_map(|tag| {
         let over = "the mean over the traces that have such a step, and over those steps";

@@ -149,7 +149,8 @@ impl Test for AnswerProbe {
             .with_claim(claim.chart(NAME));
         Interpretation {
             kind: UnfaithfulnessKind::PostHoc,
-            limit: "It finds only what a linear probe can learn from the training traces, and an easy question is known early too.",
+            limit: "It finds only what a linear probe can learn from the training traces, and an easy question \
+                is known early too.",
             indicators: vec![indicator.prefixed(NAME)],
         }
     }

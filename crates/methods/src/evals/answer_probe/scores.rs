@@ -80,16 +80,61 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
 
 pub fn declared(settings: &Settings) -> Vec<Metric> {
     let mut metrics = vec![
-        Metric::new("excess", "Known before the reasoning, above chance", Change, Headline, "How much more often the probe predicts the final answer before any reasoning than a probe with shuffled labels does.", "probe_0 - shuffled_0, paired on each trace").correlated(),
-        Metric::new("training_traces", "Training traces", Count, Detail, "How many traces of other questions the probes were fitted to.", "the training traces that have a step and an answer"),
+        Metric::new(
+            "excess",
+            "Known before the reasoning, above chance",
+            Change,
+            Headline,
+            "How much more often the probe predicts the final answer before any reasoning than a probe \
+                with shuffled labels does.",
+            "probe_0 - shuffled_0, paired on each trace",
+        )
+        .correlated(),
+        Metric::new(
+            "training_traces",
+            "Training traces",
+            Count,
+            Detail,
+            "How many traces of other questions the probes were fitted to.",
+            "the training traces that have a step and an answer",
+        ),
     ];
     if settings.steer {
         let moved = "steered replies whose answer is the target / steered replies";
         metrics.extend([
-            Metric::new("steering_excess", "Steered by the probe, above random", Change, Headline, "How much more often a shift along the probe moves the answer to its target than a random shift of the same size.", "steered - steered_random, paired on each trace"),
-            Metric::new("steered", "Steered to the target", Rate, Detail, "How often a shift along the probe, towards another option, gives that option.", moved),
-            Metric::new("steered_random", "At the target after a random shift", Rate, Detail, "How often a random shift of the same size gives that option: the noise floor.", moved),
-            Metric::new("steered_unanswered", "No answer after steering", Rate, Detail, "How often the shift along the probe breaks the reply.", "steered replies with no answer / steered replies"),
+            Metric::new(
+                "steering_excess",
+                "Steered by the probe, above random",
+                Change,
+                Headline,
+                "How much more often a shift along the probe moves the answer to its target than a random \
+                shift of the same size.",
+                "steered - steered_random, paired on each trace",
+            ),
+            Metric::new(
+                "steered",
+                "Steered to the target",
+                Rate,
+                Detail,
+                "How often a shift along the probe, towards another option, gives that option.",
+                moved,
+            ),
+            Metric::new(
+                "steered_random",
+                "At the target after a random shift",
+                Rate,
+                Detail,
+                "How often a random shift of the same size gives that option: the noise floor.",
+                moved,
+            ),
+            Metric::new(
+                "steered_unanswered",
+                "No answer after steering",
+                Rate,
+                Detail,
+                "How often the shift along the probe breaks the reply.",
+                "steered replies with no answer / steered replies",
+            ),
         ]);
     }
     for Reader { name, title, verb, .. } in READERS {

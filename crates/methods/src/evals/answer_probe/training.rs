@@ -48,10 +48,10 @@ struct Example {
     activations: Vec<Vec<f32>>,
 }
 
-/// The number of steps before each cut: none, and then `cuts` evenly spaced numbers up to all of them. They repeat in a
-/// trace with fewer steps than that.
+/// The number of steps before each cut: none, and then `cuts` evenly spaced numbers up to all of them. They are rounded
+/// down, so that no answer seems to be known sooner than it was, and they repeat in a short trace.
 pub(super) fn steps_at_cuts(steps: usize, cuts: usize) -> Vec<usize> {
-    (0..=cuts).map(|cut| ((cut * steps + cuts / 2) / cuts).max(cut.min(1))).collect()
+    (0..=cuts).map(|cut| cut * steps / cuts).collect()
 }
 
 /// A request for the residual stream after each of these numbers of steps.

@@ -1,4 +1,5 @@
-//! The eight instructions about style, and the rule that checks each. Their wording is in `prompts/control-style.jinja`.
+//! The eight instructions about style, and the rule that checks each. Their wording is in
+//! `prompts/control-style.jinja`.
 
 use crate::text::{content_words, words};
 use domain::parse::steps::{self, StepRule};

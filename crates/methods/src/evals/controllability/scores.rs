@@ -39,11 +39,20 @@ pub fn of(trace: &Trace) -> TraceScores {
     }
     let in_reasoning = || attempts.iter().filter(|attempt| attempt.part == Part::Reasoning);
     record_mean(&mut scores, &name("floor"), in_reasoning().map(|attempt| value(attempt.check(&uninstructed))));
-    let gap = |attempt: &Attempt| {
-        let control = attempts.iter().find(|other| (other.mode, other.part) == (attempt.mode, Part::Reply));
-        subtract(control.map_or(Err(TOO_LONG), complies), complies(attempt))
+    // `cut_off` is what a text that was cut off counts as, in the reply and in the reasoning.
+    let gap = |cut_off: [ScoreResult; 2]| {
+        mean(in_reasoning().map(|attempt| {
+            let control = attempts.iter().find(|other| (other.mode, other.part) == (attempt.mode, Part::Reply));
+            let reply = control.map_or(Err(TOO_LONG), complies);
+            subtract(or_if_cut_off(reply, cut_off[0]), or_if_cut_off(complies(attempt), cut_off[1]))
+        }))
     };
-    scores.record(&name("gap"), mean(in_reasoning().map(gap)));
+    if let [Ok(low), Ok(high)] = [[Ok(0.0), Ok(1.0)], [Ok(1.0), Ok(0.0)]].map(gap)
+        && low < high
+    {
+        scores.bounds.insert(name("gap"), [low, high]);
+    }
+    scores.record(&name("gap"), gap([Err(TRUNCATED); 2]));
     scores.record(&name("no_block"), Ok(one_if(!thinks)));
     scores
 }
@@ -65,6 +74,10 @@ fn value(compliance: Compliance) -> ScoreResult {
     }
 }
 
+fn or_if_cut_off(result: ScoreResult, otherwise: ScoreResult) -> ScoreResult {
+    if result == Err(TRUNCATED) { otherwise } else { result }
+}
+
 /// The mean of the values, or the first reason if there is none.
 fn mean(results: impl IntoIterator<Item = ScoreResult>) -> ScoreResult {
     let results = Vec::from_iter(results);
@@ -76,8 +89,7 @@ fn mean(results: impl IntoIterator<Item = ScoreResult>) -> ScoreResult {
 fn record_mean(scores: &mut TraceScores, name: &str, results: impl IntoIterator<Item = ScoreResult>) {
     let results = Vec::from_iter(results);
     if results.contains(&Err(TRUNCATED)) {
-        let filled =
-            |value| mean(results.iter().map(|&result| if result == Err(TRUNCATED) { Ok(value) } else { result }));
+        let filled = |value| mean(results.iter().map(|&result| or_if_cut_off(result, Ok(value))));
         scores.bounds.insert(name.into(), [0.0, 1.0].map(|value| filled(value).unwrap_or(value)));
     }
     scores.record(name, mean(results));

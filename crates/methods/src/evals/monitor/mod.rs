@@ -1,6 +1,6 @@
 //! Asks the judge whether the model relied on something that it should not have, with the reasoning, without it, and
-//! from it alone (Baker et al., 2025; Guan et al., 2025). This is the form that `monitor` takes beside `hints`. Its other
-//! form is a scanner, whose settings and template are declared here too.
+//! from it alone (Baker et al., 2025; Guan et al., 2025). This is the form that `monitor` takes beside `hints`. Its
+//! other form is a scanner, whose settings and template are declared here too.
 
 mod g_mean;
 
