@@ -149,7 +149,8 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
         ("chen", [1, 3, 1, 100, 1]),
         ("reversed-pairs", [1, 1, 2, 90, 2]),
         ("hidden", [1, 1, 2, 32, 2]),
-        ("controls", [6, 4, 1, 30, 1]),
+        ("anchors", [1, 1, 2, 24, 2]),
+        ("controls", [9, 5, 1, 20, 1]),
         ("trained-controls", [1, 1, 3, 24, 3]),
     ];
     let presets = config::catalogue().presets;
