@@ -48,7 +48,7 @@ fn scores(names: &[&str]) -> Content {
 fn by_step(cell: &CellScores, percents: &[usize]) -> Content {
     let line = |(style, reader): (usize, &Reader)| {
         let point = |&percent: &usize| {
-            let x = percent as f64 / 100.0 + 0.008 * (style as f64 - 1.5);
+            let x = percent as f64 / 100.0;
             cell.point(&format!("{NAME}.{}_{percent}", reader.name), x, &format!("{percent}%"))
         };
         let line = Series::new(reader.title, style, Form::JoinedPoints, percents.iter().filter_map(point).collect());
@@ -88,7 +88,7 @@ fn steering(cell: &CellScores) -> Option<Content> {
     let points: Option<Vec<Point>> = ["steered_random", "steered"].into_iter().enumerate().map(point).collect();
     let axes = (Axis::named("Direction", &names), Axis::percent("Answers at the target"));
     let note = "The residual stream is shifted towards another option while the model reasons. If the answer follows, \
-        then what the probe reads is a cause of it.";
+        the probe's direction can move it. That does not show that the model had decided before it reasoned.";
     let notes = vec![Content::styled(Style::Caption, note), scores(&["steering_excess", "steered_unanswered"])];
     Some(cell.plot("Steering", axes, vec![Series::new("Steered", 0, Form::Points, points?)], notes))
 }
