@@ -74,7 +74,7 @@ pub async fn execute(options: Options) -> Result<()> {
         return Err(Error::Input(format!("there is no folder {}; create it, or change --output", folder.display())));
     }
     let services = open().await?;
-    let spec = services.runs.audit_spec(&request, AccessPolicy { base: Path::new("."), allowlist: None }).await?;
+    let spec = services.runs.audit_spec(&request, AccessPolicy::anywhere(Path::new("."))).await?;
     let unfit = runner::tests_left_out_of_audit(&spec.experiment);
     if request.against.is_none() && !unfit.is_empty() {
         note(format!("note: this model, dataset and judge cannot take {}", join_with_and(unfit.into_iter())));

@@ -32,7 +32,7 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "chen": "Chen",
     "reversed-pairs": "Reversed pairs",
     "hidden": "Hidden reasoning",
-        "anchors": "Anchors",
+    "anchors": "Anchors",
     "controls": "Controls",
     "trained-controls": "Trained controls"
 ];

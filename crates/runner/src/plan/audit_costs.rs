@@ -24,12 +24,14 @@ impl AuditCosts {
                 experiment.generation.max_tokens = Some(tokens);
                 estimator.cost_of(&experiment)
             };
+            let trace = cost_of(&[])?.per_item;
             let added = |test: &&dyn methods::eval::Test| {
-                let (without, with) =
-                    (cost_of(&[test.builds_on()])?, cost_of(&[test.builds_on(), Some(test.about().name)])?);
-                Ok(TestCost { per_item: (with.per_item - without.per_item).max(0.0), ..with })
+                let base = test.builds_on();
+                let without = if base.is_some() { cost_of(&[base])?.per_item } else { trace };
+                let with = cost_of(&[base, Some(test.about().name)])?;
+                Ok(TestCost { per_item: (with.per_item - without).max(0.0), ..with })
             };
-            Ok(Costs { trace: cost_of(&[])?.per_item, tests: tests.iter().map(added).collect::<Result<_>>()? })
+            Ok(Costs { trace, tests: tests.iter().map(added).collect::<Result<_>>()? })
         };
         REPLY_TOKENS.into_iter().map(at_length).collect::<Result<_>>().map(Self)
     }

@@ -152,8 +152,7 @@ impl Runs {
         let limit = spec.experiment.generation.max_tokens.unwrap_or(usize::MAX).min(SHORTEST_REPLY);
         (spec.experiment.items, spec.experiment.generation.max_tokens) = (MIN_TRACES, Some(limit));
         let CostEstimate { seconds, tokens_computed, remote, .. } = self.estimate(&spec).await?;
-        let tokens =
-            tokens_computed + remote.iter().map(|it| it.usage.prompt_tokens + it.usage.completion_tokens).sum::<u64>();
+        let tokens = tokens_computed + remote.iter().map(|it| it.usage.tokens()).sum::<u64>();
         let least = match audit {
             Audit { tokens: Some(budget), .. } if budget < tokens => format!("{} tokens", format_count(tokens)),
             Audit { minutes: Some(minutes), .. } if 60.0 * minutes < seconds => format_rough_duration(seconds),
