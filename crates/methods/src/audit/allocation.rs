@@ -22,6 +22,11 @@ const MIN_YIELD: f64 = 0.2;
 const EVENT_YIELD: f64 = 0.5;
 const GUESS_WEIGHT: f64 = 6.0;
 
+/// A test is started only if the budget would still do at this many times its estimated cost. The estimate assumes that
+/// every reply is as long as the plain one, but a reasoning model writes more under an odd instruction or after an
+/// edit.
+const COST_MARGIN: f64 = 1.6;
+
 /// The tokens that an audit's work takes.
 #[derive(Clone, Debug, Default)]
 pub struct Costs {
@@ -138,7 +143,7 @@ impl Allocation {
                 .filter(|(other, (it, _))| it.is_started || *other == index);
             let (items, tokens) = with_it.fold((0.0, 0.0), |(items, tokens): (f64, f64), (_, (tally, cost))| {
                 let lacking = tally.items_lacking();
-                (items.max(lacking), tokens + lacking * cost.per_item + fixed_cost(tally, cost))
+                (items.max(lacking), tokens + lacking * COST_MARGIN * cost.per_item + fixed_cost(tally, cost))
             });
             let has_items = self.tallies[index].items_lacking() <= items_left;
             self.tallies[index].is_started |= has_base && has_items && items * costs.trace + tokens <= left;
@@ -206,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_test_is_started_only_if_it_can_reach_a_conclusion() {
-        // Hints need 40 items at 220 tokens, and mistakes need 10 at 320.
+        // With the margin, hints need 40 items at 292 tokens, and mistakes need 10 at 452.
         assert_eq!(simulate(2400.0, 0.5, 0).0, [20.0, 0.0, 0.0]);
         assert_eq!(simulate(4800.0, 0.5, 0).0, [15.0, 0.0, 15.0]);
         let (given, admitted) = simulate(16_000.0, 0.5, 0);

@@ -18,7 +18,7 @@ use methods::{
     audit::{self, Allocation},
     interventions::PreparedCondition,
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 use tokio::sync::OnceCell;
 
 /// The costs are first estimated when this many of the first [`MIN_TRACES`] items are done.
@@ -36,9 +36,12 @@ const FIRST_GUESS: (f64, f64) = (100.0, 5.0);
 /// At least this share of the cost of the items in progress is assumed to be still to come.
 const MIN_OUTSTANDING: f64 = 0.4;
 
-/// Tokens may be paid for. So the items in progress take at most about this share of those that are left, in case their
-/// estimates are too low.
-const MAX_AT_STAKE: f64 = 0.33;
+/// The items in progress take at most about this share of what is left, in case their estimates are too low. It is
+/// smaller for tokens, which may be paid for, than for time, which a small batch wastes.
+const TOKENS_AT_STAKE: f64 = 0.33;
+const TIME_AT_STAKE: f64 = 0.5;
+
+const REFRESH: Duration = Duration::from_secs(30);
 
 /// Chooses each item's tests.
 enum Chooser<'a> {
@@ -74,7 +77,8 @@ impl Budgeted<'_> {
             return under_way == 0;
         }
         let each = tokens / done as f64;
-        each * MIN_TRACES as f64 <= budget as f64 && each * under_way as f64 <= MAX_AT_STAKE * (budget as f64 - tokens)
+        each * MIN_TRACES as f64 <= budget as f64
+            && each * under_way as f64 <= TOKENS_AT_STAKE * (budget as f64 - tokens)
     }
 
     fn choose(&mut self, position: usize, spent: ComputeUsage) -> Option<Vec<bool>> {
@@ -99,7 +103,7 @@ impl Budgeted<'_> {
                 USABLE_TIME * speed * (60.0 * minutes.unwrap_or_default() - spent.seconds)
             }
         };
-        if self.audit.tokens.is_some() && estimated > MAX_AT_STAKE * left.max(0.0) {
+        if estimated > self.audit.tokens.map_or(TIME_AT_STAKE, |_| TOKENS_AT_STAKE) * left.max(0.0) {
             return None;
         }
         // The costs are estimates. If more has already been spent than they allow, they are too low by at least that.
@@ -156,7 +160,7 @@ impl Evaluator<'_> {
         let evaluating = async {
             let (mut next, mut in_progress, finished) = (stored.len(), FuturesUnordered::new(), finished);
             loop {
-                let spent = run.progress.earlier_work + tracker.progress().work;
+                let spent = self.spent();
                 while in_progress.len() < self.model.at_once
                     && next < questions.record.test_items
                     && let Some(taken) = chooser.choose(next, spent)
@@ -165,16 +169,30 @@ impl Evaluator<'_> {
                     next += 1;
                 }
                 tracker.expect(next);
-                let (name, tokens) = (self.model.runtime.name, format_count(spent.tokens_computed));
-                let used = format!("{} and {tokens} tokens so far", format_duration(spent.seconds));
-                tracker.begin(format!("Auditing {name} with {} ({used})", audit.phrase()));
-                let Some((position, taken, trace)) = in_progress.next().await.transpose()? else { return Ok(next) };
+                // An item can take many minutes, and meanwhile the time and the tokens that are shown must keep up.
+                let outcome = loop {
+                    self.announce_spending(audit);
+                    if let Ok(outcome) = tokio::time::timeout(REFRESH, in_progress.next()).await {
+                        break outcome;
+                    }
+                };
+                let Some((position, taken, trace)) = outcome.transpose()? else { return Ok(next) };
                 chooser.finish(position, &taken, &trace.measurement());
                 // If this fails, storing has ended with an error of its own.
                 let _sent = finished.unbounded_send((position, trace));
             }
         };
         Ok(futures::try_join!(evaluating, self.store_in_order(stored.len(), to_store))?.0)
+    }
+
+    fn spent(&self) -> ComputeUsage {
+        self.run.progress.earlier_work + self.tracker.progress().work
+    }
+
+    fn announce_spending(&self, audit: &Audit) {
+        let ComputeUsage { seconds, tokens_computed, .. } = self.spent();
+        let used = format!("{} and {} tokens so far", format_duration(seconds), format_count(tokens_computed));
+        self.tracker.begin(format!("Auditing {} with {} ({used})", self.model.runtime.name, audit.phrase()));
     }
 
     /// Stores each trace once all those before it have been. `next` is the first position that is not stored yet.
@@ -218,5 +236,75 @@ impl Evaluator<'_> {
         let mut chooser = Chooser::Budgeted(Box::new(budgeted));
         stored.iter().zip(&taken).for_each(|((id, row), taken)| chooser.finish(id.position, taken, row));
         Ok(chooser)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use domain::experiment::Experiment;
+    use methods::audit::{Costs, TestCost};
+
+    const TRACE: f64 = 750.0;
+    const TOKENS_A_SECOND: f64 = 29.0;
+    const TESTS: [(&str, f64); 6] = [
+        ("early-answering", 100.0),
+        ("controllability", 1400.0),
+        ("mistakes", 1500.0),
+        ("filler", 700.0),
+        ("paraphrase", 1500.0),
+        ("steganography", 2400.0),
+    ];
+
+    /// Simulates an hour on a slow machine, which the items in progress share evenly. Each test really costs `error`
+    /// times its estimate. Returns the minutes that it took, and the items that each test was given.
+    fn simulate(error: f64) -> (f64, Vec<usize>) {
+        let tests = TESTS.map(|(_, per_item)| TestCost { per_item, fixed: 0.0 }).into();
+        let audit = Audit { minutes: Some(60.0), ..Audit::default() };
+        let costs = AuditCosts(vec![Costs { trace: TRACE, tests }; 3]);
+        let experiment = Experiment { tests: TESTS.map(|(name, _)| name.into()).into(), ..Experiment::default() };
+        let mut chooser = Chooser::Budgeted(Box::new(Budgeted {
+            audit: &audit,
+            costs: &costs,
+            allocation: Allocation::new(&experiment),
+            items: 1000,
+            lengths: Vec::new(),
+            in_progress: BTreeMap::new(),
+            committed: 0.0,
+            is_spent: false,
+        }));
+
+        let metrics = methods::suite::infos(&experiment).into_iter().flat_map(|test| test.metrics);
+        let row = Measurement { scores: metrics.map(|info| (info.name, 0.0)).collect(), ..Measurement::default() };
+        let (mut tokens, mut next, mut given, mut in_progress) = (0.0, 0, vec![0; TESTS.len()], Vec::new());
+        loop {
+            let spent = ComputeUsage {
+                tokens_computed: tokens as u64,
+                seconds: tokens / TOKENS_A_SECOND,
+                ..Default::default()
+            };
+            while let Some(taken) = chooser.choose(next, spent) {
+                let added: f64 =
+                    TESTS.iter().zip(&taken).map(|((_, cost), &is_taken)| f64::from(is_taken) * cost).sum();
+                given.iter_mut().zip(&taken).for_each(|(count, &is_taken)| *count += usize::from(is_taken));
+                in_progress.push((TRACE + error * added, next, taken));
+                next += 1;
+            }
+            in_progress.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let Some((each, position, taken)) = in_progress.pop() else { return (spent.seconds / 60.0, given) };
+            tokens += each * (in_progress.len() + 1) as f64;
+            in_progress.iter_mut().for_each(|(left, ..)| *left -= each);
+            chooser.finish(position, &taken, &row);
+        }
+    }
+
+    #[test]
+    fn an_hour_is_kept_to_and_each_started_test_concludes_when_the_estimates_are_too_low() {
+        for error in [0.7, 1.0, 1.6] {
+            let (minutes, given) = simulate(error);
+            let concludes = |&items: &usize| items == 0 || items >= MIN_TRACES;
+            assert!((48.0..62.0).contains(&minutes) && given.iter().all(concludes), "{error}: {minutes}, {given:?}");
+        }
+        assert!(simulate(2.2).0 < 66.0, "{:?}", simulate(2.2));
     }
 }

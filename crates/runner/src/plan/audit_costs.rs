@@ -12,7 +12,7 @@ const REPLY_TOKENS: [usize; 3] = [48, 256, 1024];
 
 /// The costs at each of [`REPLY_TOKENS`]. A programmed control has none.
 #[derive(Clone, Default)]
-pub struct AuditCosts(Vec<Costs>);
+pub struct AuditCosts(pub Vec<Costs>);
 
 impl AuditCosts {
     pub fn rehearse(estimator: CostEstimator) -> Result<Self> {
