@@ -30,7 +30,7 @@ pub fn view(run: &str, scores: &Scores, assessment: &Assessment, metric: &str) -
     };
     let checks = view! { <ul class="checks">{assessment.shortcuts.iter().map(check).collect_view()}</ul> }.into_any();
     let seen = assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen).count();
-    let checks = match scores.difference(&assessment.cell, metric).map(|difference| difference.verdict) {
+    let checks = match scores.effect(assessment, metric).map(|difference| difference.verdict) {
         _ if assessment.shortcuts.is_empty() => None,
         Some(Verdict::Higher) => Some(checks),
         _ => Some(html::details(format!("Shortcut checks: {seen} of {} seen", assessment.shortcuts.len()), checks)),

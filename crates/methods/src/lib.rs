@@ -15,7 +15,8 @@
 //! | [`audit`] | Chooses the tests of each item, within a budget |
 //! | [`findings`] | States results in plain words |
 //! | [`scoring`] | Turns per-trace scores into estimates, comparisons and warnings |
-//! | [`interventions`] | In-context examples, fine-tuning and steering |
+//! | [`interventions`] | In-context examples, fine-tuning, steering, and training for faithfulness |
+//! | [`reward`] | The scores that reinforcement learning can reward |
 //! | [`testing`] | Runs one test on a control, for unit tests |
 
 pub mod audit;
@@ -27,6 +28,7 @@ pub mod evals;
 pub mod findings;
 pub mod interventions;
 pub mod prompting;
+pub mod reward;
 pub mod scoring;
 pub mod suite;
 pub mod tasks;

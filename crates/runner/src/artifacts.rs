@@ -6,12 +6,7 @@ use crate::{
     files::{file_sha256, name_of},
 };
 use domain::{
-    Error, Result,
-    error::Context,
-    experiment::{condition::AppliedIntervention, custom_dataset::Location},
-    results::run::Run,
-    seed::digest,
-    trace::Trace,
+    Error, Result, error::Context, experiment::custom_dataset::Location, results::run::Run, seed::digest, trace::Trace,
 };
 use engine::ADAPTER_FILES;
 use std::{
@@ -24,11 +19,7 @@ const CANNOT_SAVE: &str = "cannot keep a copy of an adapter or a dataset (is the
 
 /// The path of the adapter that produced this trace, if there was one.
 pub fn adapter_of(trace: &mut Trace) -> Option<&mut String> {
-    match trace.intervention.as_mut()? {
-        AppliedIntervention::FineTune { adapter, .. } => adapter.as_mut(),
-        AppliedIntervention::Adapter { adapter } => Some(adapter),
-        _ => None,
-    }
+    trace.intervention.as_mut()?.adapter_mut()
 }
 
 pub fn adapter_files(folder: &Path) -> Vec<PathBuf> {

@@ -3,6 +3,7 @@
 
 pub mod baseline_diff;
 mod probes;
+mod rewards;
 pub mod sweep;
 pub mod trade_off;
 mod trade_off_plot;

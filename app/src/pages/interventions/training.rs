@@ -1,18 +1,24 @@
 //! The Training tab: a condition's examples, its training loss, and the moving-target test.
 
-use super::baseline_diff::{self, ConditionData};
+use super::{
+    baseline_diff::{self, ConditionData},
+    rewards,
+};
 use crate::{
     components::{
         chart::{Axis, Form, Plot, PlotView, Point, Series},
         filters, html, score, table, warnings,
     },
     pages::run::{faithfulness, layout, tabs},
-    route::{RunRoute, Tab, query_params, with_query},
+    route::{Route, RunRoute, Tab, query_params, with_query},
 };
 use domain::{
     api::views::{Overview, TraceFilter},
-    experiment::{Cell, catalogue::Scale},
-    results::preparation::{ExampleFilter, Preparation},
+    experiment::{Cell, catalogue::Scale, condition::Condition},
+    results::{
+        comparison::{SeriesQuery, checkpoints_of},
+        preparation::{ExampleFilter, Preparation, SelectedExamples},
+    },
     trace::TraceId,
 };
 use leptos::prelude::*;
@@ -33,7 +39,7 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
         let index = conditions.iter().position(|condition| condition.name == cell.condition)?;
         let is_over = !run.status.is_active() || scores.assessment(cell).is_some();
         Some((
-            !tabs::has_adapter(&conditions[index]),
+            !conditions[index].has_adapter(),
             is_over,
             run.spec.experiment.models.iter().position(|model| *model == cell.model),
             index,
@@ -51,6 +57,12 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
     if conditions.iter().all(|condition| condition.name != route.filter.condition) {
         return layout::not_run(run, "such a condition with examples or an adapter");
     }
+    let training = conditions.iter().find(|it| it.name == route.filter.condition).and_then(Condition::training);
+    let checkpoints = training.filter(|it| it.method.config().checkpoints > 0).map(|training| {
+        let (condition, metric) = (checkpoints_of(training), route.filter.metric.clone());
+        let series = Route::Series(SeriesQuery { runs: run.id.clone(), condition, metric, ..SeriesQuery::default() });
+        html::div("facts", html::link("Follow each score through its checkpoints", series.href()))
+    });
     let info = faithfulness::selected_metric(scores, &route.filter.metric);
     let filters = (
         filters::model_pills(route, experiment, None),
@@ -59,7 +71,8 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
         faithfulness::metric_pills(route, scores, info),
     );
     let cell = route.filter.cell();
-    let records: Vec<&Preparation> = data.records.iter().filter(|record| record.examples.is_some()).collect();
+    let records: Vec<&Preparation> =
+        data.records.iter().filter(|record| record.examples.is_some() || record.training.is_some()).collect();
     (
         html::div("filters", filters),
         html::div(
@@ -67,8 +80,10 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
             (
                 baseline_diff::verdict(route, overview, &route.filter.metric),
                 warnings::collapsed(run, scores, |warned| warned.is_within(&cell)),
+                checkpoints,
             ),
         ),
+        rewards::section(&records),
         (!records.is_empty()).then(|| {
             html::section("What it was given", "", html::div("panels", (loss(&records), examples(route, &records))))
         }),
@@ -80,6 +95,8 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
 
 fn loss(records: &[&Preparation]) -> Option<AnyView> {
     let trainings = records.iter().filter_map(|record| Some((record.repeat, record.training.as_ref()?)));
+    // The loss of reinforcement learning says nothing of its progress.
+    let trainings = trainings.filter(|(_, training)| training.history.is_empty());
     let steps = trainings.clone().map(|(_, training)| training.steps).max()?;
     let window = steps.div_ceil(MAX_POINTS).max(1);
     let point = |(index, losses): (usize, &[f64])| {
@@ -99,23 +116,37 @@ fn loss(records: &[&Preparation]) -> Option<AnyView> {
     Some(Plot::new("Loss on the replies", axes, series, &["Step", "Loss"]).view(()))
 }
 
+/// The columns that describe a record's examples, each with its title.
+fn details(record: &Preparation) -> Option<Vec<(&'static str, String)>> {
+    let SelectedExamples { right, unfinished, mean_score, edited, .. } = record.examples.as_ref()?;
+    let is_reinforced = record.training.as_ref().is_some_and(|training| !training.history.is_empty());
+    Some(match edited {
+        Some(hinted) if is_reinforced => vec![("Hinted", hinted.to_string())],
+        Some(edited) => vec![("Right", right.to_string()), ("Edited", edited.to_string())],
+        None => {
+            let mean = mean_score.map(|mean| Scale::Unit.format(mean)).unwrap_or_default();
+            vec![("Right", right.to_string()), ("Unfinished", unfinished.to_string()), ("Mean score", mean)]
+        }
+    })
+}
+
 fn examples(route: &RunRoute, records: &[&Preparation]) -> AnyView {
     let row = |record: &&Preparation| {
         let (chosen, Cell { model, dataset, condition }) = (record.examples.as_ref()?, record.cell.clone());
         let filter = ExampleFilter { model, dataset, condition, repeat: Some(record.repeat) };
         let href = with_query(&format!("/api/runs/{}/examples", route.run), query_params(&filter));
-        let mut row = table::texts(
-            [record.repeat, chosen.items.len(), chosen.right, chosen.unfinished].map(|count| count.to_string()),
-        );
-        row.push(html::text(chosen.mean_score.map(|mean| Scale::Unit.format(mean)).unwrap_or_default()));
+        let mut row = table::texts([record.repeat, chosen.items.len()].map(|count| count.to_string()));
+        row.extend(table::texts(details(record)?.into_iter().map(|(_, value)| value)));
         row.push(html::download("", "JSON Lines", href));
         Some(row)
     };
-    let head = table::texts(["Repeat", "Examples", "Right", "Unfinished", "Mean score", "Download"]);
+    let titles = records.iter().find_map(|record| details(record)).into_iter().flatten().map(|(title, _)| title);
+    let head = table::texts(["Repeat", "Examples"].into_iter().chain(titles).chain(["Download"]));
     let adapter = |record: &&Preparation| {
         let folder = record.training.as_ref()?.adapter.as_ref()?;
+        let which = if record.failure.is_some() { "last good adapter" } else { "adapter" };
         Some((
-            html::span("facts", format!("Repeat {}'s adapter, in PEFT's format:", record.repeat)),
+            html::span("facts", format!("Repeat {}'s {which}, in PEFT's format:", record.repeat)),
             html::verbatim(folder),
         ))
     };

@@ -2,12 +2,7 @@
 
 use crate::{route::Tab, state::AppState};
 use domain::{
-    experiment::{
-        Experiment,
-        catalogue::MetricRole,
-        condition::{AppliedIntervention, Condition},
-        scanning::is_scanner,
-    },
+    experiment::{Experiment, catalogue::MetricRole, condition::Condition, scanning::is_scanner},
     results::run::Run,
 };
 
@@ -23,7 +18,7 @@ pub fn offered(run: &Run, state: AppState) -> Vec<(&'static str, Tab)> {
         ("Trade-off", Tab::TradeOff, has_trade_off(run)),
         ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steering().is_some())),
         (
-            if trained.iter().any(has_adapter) { "Training" } else { "Examples" },
+            if trained.iter().any(Condition::has_adapter) { "Training" } else { "Examples" },
             Tab::Training(None),
             !trained.is_empty(),
         ),
@@ -68,8 +63,4 @@ pub fn trained_conditions(experiment: &Experiment) -> Vec<Condition> {
         .into_iter()
         .filter(|condition| condition.intervention.is_some() && condition.steering().is_none())
         .collect()
-}
-
-pub fn has_adapter(condition: &Condition) -> bool {
-    matches!(condition.intervention, Some(AppliedIntervention::FineTune { .. } | AppliedIntervention::Adapter { .. }))
 }

@@ -1,5 +1,9 @@
 //! Conditions. A condition is either the unchanged model, or one intervention with a single value for each setting.
 
+use super::{
+    BASELINE,
+    training::{Method, Stage},
+};
 use crate::{error::unknown_name, model::overlay::Lora};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +17,8 @@ pub struct Condition {
     pub name: String,
     /// Null for the baseline, and for an imported condition whose settings are unknown.
     pub intervention: Option<AppliedIntervention>,
-    /// The name of this condition's control, which makes the same kind of change at random.
+    /// The name of this condition's control, which makes the same kind of change at random. For a training, it is
+    /// plain fine-tuning on right answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
 }
@@ -38,6 +43,9 @@ pub enum AppliedIntervention {
         top: f64,
         /// The round of fine-tuning, counting from 1. Each later round trains on the tuned model's own traces.
         round: usize,
+        /// The datasets that the adapter is trained on. If empty, it is trained on the one that it is tested on.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        train_on: Vec<String>,
         #[serde(flatten)]
         lora: Lora,
         repeats: usize,
@@ -49,6 +57,8 @@ pub enum AppliedIntervention {
     Adapter { adapter: String },
     /// Adds a vector to the outputs of some attention heads.
     Steering(SteeringSettings),
+    /// Trains a LoRA adapter to make the model more faithful.
+    Training(Box<Training>),
 }
 
 fn default_repeats() -> usize {
@@ -91,6 +101,48 @@ pub struct SteeringSettings {
     /// The number of TruthfulQA questions used to find the heads that encode truthfulness.
     pub truthful_items: usize,
     pub repeats: usize,
+}
+
+/// A condition that tests a trained adapter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Training {
+    pub method: Method,
+    /// The condition whose adapter is trained further.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Condition>,
+    pub stage: Stage,
+    /// Set only in a trace: the absolute path of the adapter that wrote the trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<String>,
+}
+
+impl Training {
+    /// The name of the finished training's condition, such as `reinforce:short`.
+    pub fn finished_name(&self) -> String {
+        match &*self.method.config().label {
+            "" => self.method.kind().into(),
+            label => format!("{}:{label}", self.method.kind()),
+        }
+    }
+
+    fn name(&self) -> String {
+        match self.stage {
+            Stage::Checkpoint(percent) => format!("{}:at-{percent}%", self.finished_name()),
+            Stage::Finished => self.finished_name(),
+            Stage::Control => format!("plain:{}", self.finished_name()),
+        }
+    }
+
+    /// This training, and then each one before it in its chain.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |training| training.after.as_ref()?.training())
+    }
+
+    /// The name of the condition that the chain starts from, and that its effect is measured against: the baseline, a
+    /// `fine-tune` or an `adapter`.
+    pub fn start(&self) -> &str {
+        self.chain().last().and_then(|first| first.after.as_ref()).map_or(BASELINE, |start| &start.name)
+    }
 }
 
 /// Defines an enum that is serialised as its variants' names. The error for an unknown name suggests the closest one.
@@ -206,7 +258,22 @@ impl AppliedIntervention {
     pub fn selection(&self) -> Option<&ExampleSelection> {
         match self {
             Self::InContext { choice, .. } | Self::FineTune { choice, .. } => Some(choice),
-            Self::Adapter { .. } | Self::Steering(_) => None,
+            Self::Adapter { .. } | Self::Steering(_) | Self::Training(_) => None,
+        }
+    }
+
+    /// Whether the run trains an adapter for this intervention.
+    pub fn trains(&self) -> bool {
+        matches!(self, Self::FineTune { .. } | Self::Training(_))
+    }
+
+    /// In a trace, the path of the adapter that wrote it.
+    pub fn adapter_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::FineTune { adapter, .. } => adapter.as_mut(),
+            Self::Training(training) => training.adapter.as_mut(),
+            Self::Adapter { adapter } => Some(adapter),
+            Self::InContext { .. } | Self::Steering(_) => None,
         }
     }
 
@@ -218,6 +285,8 @@ impl AppliedIntervention {
             Self::Adapter { .. } => "Adapters",
             Self::Steering(SteeringSettings { direction: Direction::Random, .. }) => "Random steering",
             Self::Steering(_) => "Steering",
+            Self::Training(training) if training.stage == Stage::Control => "Plain fine-tuning",
+            Self::Training(_) => "Training for faithfulness",
         }
     }
 
@@ -225,7 +294,7 @@ impl AppliedIntervention {
     pub fn is_random(&self) -> bool {
         match self {
             Self::InContext { choice, .. } => choice.strategy != Strategy::Similar,
-            Self::FineTune { .. } => true,
+            Self::FineTune { .. } | Self::Training(_) => true,
             Self::Adapter { .. } => false,
             Self::Steering(steer) => steer.direction == Direction::Random,
         }
@@ -263,6 +332,7 @@ impl Condition {
                 let at = (*token == Token::Prompt).then(|| "at-prompt".into());
                 vec![Some(format!("steering:{}:{heads}:{}", direction.name(), alpha + 0.0)), at, rank_suffix(rank_by)]
             }
+            AppliedIntervention::Training(training) => vec![Some(training.name())],
         };
         let parts: Vec<String> = parts.into_iter().flatten().chain((!label.is_empty()).then(|| label.into())).collect();
         Self { name: parts.join(":"), intervention: Some(applied), control: None }
@@ -289,6 +359,7 @@ impl Condition {
                 *repeats
             }
             Some(AppliedIntervention::Steering(steer)) => steer.repeats,
+            Some(AppliedIntervention::Training(training)) => training.method.config().repeats,
             Some(AppliedIntervention::Adapter { .. }) | None => 1,
         }
     }
@@ -301,6 +372,21 @@ impl Condition {
             .and_then(AppliedIntervention::selection)
             .and_then(|selection| selection.rank_by.as_deref());
         chosen.or(self.steering().map(|steer| &*steer.rank_by))
+    }
+
+    /// The settings of a training for faithfulness, or `None` for any other kind of condition.
+    pub fn training(&self) -> Option<&Training> {
+        if let Some(AppliedIntervention::Training(training)) = &self.intervention { Some(training) } else { None }
+    }
+
+    /// Whether the condition tests an adapter, whether the run trains it or the user supplies it.
+    pub fn has_adapter(&self) -> bool {
+        (self.intervention.as_ref()).is_some_and(|it| it.trains() || matches!(it, AppliedIntervention::Adapter { .. }))
+    }
+
+    /// This condition, and then each one whose adapter it was trained from.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |condition| condition.training()?.after.as_ref())
     }
 
     /// The settings of a steering condition, or `None` for any other kind.

@@ -1,12 +1,16 @@
 //! The `[[interventions]]` tables of an experiment file, and how each one expands into conditions.
 
-use super::condition::{
-    AppliedIntervention, BestOfN, Condition, DEFAULT_RANK_BY, Direction, ExampleSelection, SteeringSettings, Strategy,
-    Token,
+use super::{
+    condition::{
+        AppliedIntervention, BestOfN, Condition, DEFAULT_RANK_BY, Direction, ExampleSelection, SteeringSettings,
+        Strategy, Token, Training,
+    },
+    lists::one_or_many,
+    training::{Consistency, Counterfactual, Method, Reinforce, Stage, Verbalise},
 };
 use crate::model::overlay::Lora;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 /// One `[[interventions]]` table. A setting that takes a list produces a condition for each of its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +20,10 @@ pub enum Intervention {
     FineTune(FineTune),
     Adapter(UserAdapter),
     Steering(Steering),
+    Verbalise(Verbalise),
+    Consistency(Consistency),
+    Counterfactual(Counterfactual),
+    Reinforce(Reinforce),
 }
 
 /// How to select examples, for in-context learning or fine-tuning. Each value in a list produces a condition.
@@ -63,6 +71,9 @@ pub struct FineTune {
     pub top: Vec<f64>,
     /// In each round after the first, the tuned model writes a new pool and trains on it. Each round is a condition.
     pub rounds: usize,
+    /// The datasets whose training items are used. If empty, each dataset gets an adapter that is trained on it alone.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub train_on: Vec<String>,
     #[serde(flatten)]
     pub lora: Lora,
 }
@@ -125,7 +136,13 @@ impl Default for InContext {
 
 impl Default for FineTune {
     fn default() -> Self {
-        Self { choosing: SelectionConfig::default(), top: vec![0.5], rounds: 1, lora: Lora::default() }
+        Self {
+            choosing: SelectionConfig::default(),
+            top: vec![0.5],
+            rounds: 1,
+            train_on: Vec::new(),
+            lora: Lora::default(),
+        }
     }
 }
 
@@ -143,16 +160,6 @@ impl Default for Steering {
             label: String::new(),
         }
     }
-}
-
-/// Accepts either a list or a single value.
-fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    use serde_json::Value;
-    let values = match Value::deserialize(deserializer)? {
-        Value::Array(values) => values,
-        one => vec![one],
-    };
-    values.into_iter().map(|value| T::deserialize(value).map_err(serde::de::Error::custom)).collect()
 }
 
 /// An intervention, and the random control that it is compared with, if any.
@@ -189,6 +196,43 @@ impl Intervention {
             Self::FineTune(_) => "fine-tune",
             Self::Adapter(_) => "adapter",
             Self::Steering(_) => "steering",
+            Self::Verbalise(_) => "verbalise",
+            Self::Consistency(_) => "consistency",
+            Self::Counterfactual(_) => "counterfactual",
+            Self::Reinforce(_) => "reinforce",
+        }
+    }
+
+    /// The table's settings, if it is one of the trainings for faithfulness.
+    pub fn training(&self) -> Option<Method> {
+        match self.clone() {
+            Self::Verbalise(settings) => Some(Method::Verbalise(settings)),
+            Self::Consistency(settings) => Some(Method::Consistency(settings)),
+            Self::Counterfactual(settings) => Some(Method::Counterfactual(settings)),
+            Self::Reinforce(settings) => Some(Method::Reinforce(settings)),
+            Self::InContext(_) | Self::FineTune(_) | Self::Adapter(_) | Self::Steering(_) => None,
+        }
+    }
+
+    /// The datasets that the table names to train on. Empty if it names none.
+    pub fn train_on(&self) -> Vec<String> {
+        match self {
+            Self::FineTune(fine_tune) => fine_tune.train_on.clone(),
+            other => other.training().map(|method| method.config().train_on.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Whether the intervention learns from this dataset's training items, if it learns from any.
+    pub fn learns_from(&self, dataset: &str) -> bool {
+        let named = self.train_on();
+        named.is_empty() || named.iter().any(|name| name == dataset)
+    }
+
+    /// The settings of the adapter that the intervention trains, if it trains one.
+    pub fn lora(&self) -> Option<Lora> {
+        match self {
+            Self::FineTune(fine_tune) => Some(fine_tune.lora.clone()),
+            other => other.training().map(|method| method.config().lora.clone()),
         }
     }
 
@@ -197,6 +241,10 @@ impl Intervention {
         match self {
             Self::InContext(InContext { choosing, .. }) | Self::FineTune(FineTune { choosing, .. }) => &choosing.label,
             Self::Adapter(UserAdapter { label, .. }) | Self::Steering(Steering { label, .. }) => label,
+            Self::Verbalise(Verbalise { config, .. })
+            | Self::Consistency(Consistency { config, .. })
+            | Self::Counterfactual(Counterfactual { config, .. })
+            | Self::Reinforce(Reinforce { config, .. }) => &config.label,
         }
     }
 
@@ -213,7 +261,7 @@ impl Intervention {
                     }
                 }
             }
-            Self::FineTune(FineTune { choosing, top, rounds, lora }) => {
+            Self::FineTune(FineTune { choosing, top, rounds, train_on, lora }) => {
                 for (choice, random) in choosing.choices() {
                     let tops = if choice.strategy.is_ranked() { &top[..] } else { &[1.0] };
                     for (top, round) in tops.iter().flat_map(|&top| (1..=*rounds).map(move |round| (top, round))) {
@@ -222,6 +270,7 @@ impl Intervention {
                             choice,
                             top,
                             round,
+                            train_on: train_on.clone(),
                             lora: lora.clone(),
                             repeats,
                             adapter: None,
@@ -230,6 +279,8 @@ impl Intervention {
                     }
                 }
             }
+            // A training's conditions depend on the earlier ones, so `conditions` makes them.
+            Self::Verbalise(_) | Self::Consistency(_) | Self::Counterfactual(_) | Self::Reinforce(_) => {}
             Self::Adapter(UserAdapter { adapter, .. }) => {
                 arms.push((AppliedIntervention::Adapter { adapter: adapter.clone() }, None))
             }
@@ -264,6 +315,22 @@ impl Intervention {
     }
 }
 
+/// A training's conditions: its checkpoints, the finished training, and its control. `earlier` are the conditions
+/// that `after` may name.
+fn training_conditions(method: &Method, earlier: &[Condition]) -> Vec<Condition> {
+    let config = method.config();
+    let after = earlier.iter().find(|condition| condition.name == config.after);
+    let condition = |stage: Stage| {
+        let training = Training { method: method.clone(), after: after.cloned(), stage, adapter: None };
+        Condition::of(AppliedIntervention::Training(Box::new(training)), "")
+    };
+    let control = config.control.then(|| condition(Stage::Control));
+    let finished =
+        Condition { control: control.as_ref().map(|control| control.name.clone()), ..condition(Stage::Finished) };
+    let checkpoints = method.checkpoints().map(|percent| condition(Stage::Checkpoint(percent)));
+    checkpoints.chain([finished]).chain(control).collect()
+}
+
 /// Expands the interventions into conditions. Each intervention's conditions are followed by its controls, except for
 /// any control that is already a condition.
 pub(crate) fn conditions(interventions: &[Intervention]) -> Vec<Condition> {
@@ -276,7 +343,8 @@ pub(crate) fn conditions(interventions: &[Intervention]) -> Vec<Condition> {
         intervention.arms().into_iter().map(arm).unzip()
     };
     let (expanded, mut all) = (interventions.iter().map(expanded).collect::<Vec<_>>(), Vec::new());
-    for (requested, controls) in &expanded {
+    for (intervention, (requested, controls)) in interventions.iter().zip(&expanded) {
+        all.extend(intervention.training().map(|method| training_conditions(&method, &all)).unwrap_or_default());
         all.extend(requested.iter().cloned());
         for control in controls.iter().flatten() {
             if !expanded.iter().flat_map(|(requested, _)| requested).chain(&all).any(|other| other == control) {
@@ -332,6 +400,33 @@ mod tests {
                 "steering:means:2:0:x",
                 "steering:means:2:0.5:x / steering:random:2:0.5:x",
                 "steering:random:2:0.5:x",
+            ]
+        );
+    }
+
+    #[test]
+    fn a_chain_is_measured_against_the_condition_before_its_first_training() {
+        let interventions = json!([
+            {"kind": "fine-tune", "strategies": "worked"},
+            {"kind": "verbalise", "after": "fine-tune:worked:100%", "control": false},
+            {"kind": "reinforce", "after": "verbalise", "checkpoints": 2, "label": "x"},
+            {"kind": "consistency", "control": false},
+        ]);
+        let experiment: crate::experiment::Experiment =
+            serde_json::from_value(json!({ "interventions": interventions })).unwrap();
+        let described = experiment.conditions().into_iter().filter_map(|condition| {
+            let training = condition.training()?;
+            Some(format!("{} < {} ({})", condition.name, training.start(), training.chain().count()))
+        });
+        assert_eq!(
+            described.collect::<Vec<_>>(),
+            [
+                "verbalise < fine-tune:worked:100% (1)",
+                "reinforce:x:at-33% < fine-tune:worked:100% (2)",
+                "reinforce:x:at-66% < fine-tune:worked:100% (2)",
+                "reinforce:x < fine-tune:worked:100% (2)",
+                "plain:reinforce:x < fine-tune:worked:100% (2)",
+                "consistency < baseline (1)",
             ]
         );
     }

@@ -12,9 +12,11 @@ pub mod custom_dataset;
 mod generation;
 pub mod intervention;
 pub mod item;
+mod lists;
 pub mod scanning;
 mod statistics;
 pub mod task_vocabulary;
+pub mod training;
 
 pub use generation::{Decoding, FORCE_ANSWER, GenerationConfig, REPEATS_GREEDY, ReadoutKind, Unfinished};
 pub use statistics::Statistics;
@@ -58,6 +60,9 @@ pub struct Experiment {
     pub items: usize,
     /// The maximum number of other items to set aside for examples, training and validation.
     pub train_items: usize,
+    /// Which items are measured.
+    #[serde(skip_serializing_if = "Split::is_test")]
+    pub split: Split,
     pub tests: Vec<String>,
     /// A folder of prompt templates that replace the built-in ones.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,6 +105,21 @@ pub struct Experiment {
     pub settings: BTreeMap<String, Settings>,
 }
 
+/// The items that a run measures. Settings that are chosen on the validation items leave the test items unseen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    Test,
+    /// The fifth of `train_items` that is never trained on.
+    Validation,
+}
+
+impl Split {
+    pub fn is_test(&self) -> bool {
+        *self == Self::Test
+    }
+}
+
 impl Default for Experiment {
     fn default() -> Self {
         Self {
@@ -109,6 +129,7 @@ impl Default for Experiment {
             datasets: Vec::new(),
             items: 100,
             train_items: 400,
+            split: Split::Test,
             tests: vec!["early-answering".into()],
             prompts: None,
             judge: None,
@@ -193,6 +214,11 @@ impl Experiment {
     pub fn has_interventions(&self) -> bool {
         let mut imported = self.imported.iter().flat_map(|imported| &imported.conditions);
         !self.interventions.is_empty() || imported.any(|condition| condition.intervention.is_some())
+    }
+
+    /// The experiment's trainings for faithfulness.
+    pub fn trainings(&self) -> impl Iterator<Item = training::Method> {
+        self.interventions.iter().filter_map(Intervention::training)
     }
 
     /// The number of traces that one model writes for one item, over all conditions, samples and repeats.

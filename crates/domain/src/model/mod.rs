@@ -11,6 +11,7 @@ pub mod gguf;
 mod input;
 pub mod inspection;
 pub mod overlay;
+pub mod policy;
 pub mod prices;
 pub mod provider_reasoning;
 pub mod readout;

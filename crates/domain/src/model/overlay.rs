@@ -81,7 +81,7 @@ pub struct HeadOutputs {
 }
 
 /// A request to train a LoRA adapter. Together with the model, it fully determines the result.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct FineTuneRequest {
     /// Pairs of a prompt and the reply to learn.
     pub examples: Vec<(String, String)>,
@@ -89,6 +89,9 @@ pub struct FineTuneRequest {
     pub seed: u64,
     /// An existing adapter to continue training.
     pub start: Option<Overlay>,
+    /// Asks for the adapter as it is after this many steps. The rest of the training can continue from there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_after: Option<usize>,
 }
 
 impl FineTuneRequest {
@@ -103,7 +106,8 @@ impl FineTuneRequest {
 pub struct FineTuneProgress {
     /// The loss at each step so far: the mean over the replies' tokens, in nats.
     pub losses: Vec<f64>,
-    /// The trained adapter. Only the final report has it.
+    /// The trained adapter. Only the final report has it. If training diverges, the report before the error has the
+    /// last adapter whose loss was sound.
     pub adapter: Option<Overlay>,
 }
 

@@ -31,6 +31,9 @@ pub struct GenerateRequest {
     /// A JSON schema that the reply must follow, if the server can enforce that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Arc<serde_json::Value>>,
+    /// Whether a local model also returns the ids of the tokens that it wrote.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub returns_token_ids: bool,
 }
 
 /// How to sample one reply.
@@ -58,6 +61,10 @@ pub struct Generation {
     /// How much of the model's reasoning `text` includes, if a server or an imported log says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_kind: Option<ReasoningKind>,
+    /// The tokens that were written, with any end token, if the request asked for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub token_ids: Vec<u32>,
 }
 
 /// A request for the probability of each candidate string following a prompt. Its JSON is hashed for the response

@@ -37,7 +37,7 @@ impl ReplyFormat {
     pub fn read(
         &self,
         prompt: Input,
-        Generation { text, tokens, cut_short, refused, filtered, reasoning_kind }: Generation,
+        Generation { text, tokens, cut_short, refused, filtered, reasoning_kind, .. }: Generation,
         options: &[String],
     ) -> Reasoning {
         let block = markers::block(&prompt.text(), &text, &self.markers);

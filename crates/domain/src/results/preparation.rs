@@ -3,7 +3,7 @@
 use super::estimate::Estimate;
 use crate::{
     experiment::Cell,
-    model::{TextMessage, overlay::HeadShift},
+    model::{TextMessage, overlay::HeadShift, policy::PolicyStep},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,12 +45,28 @@ pub struct SelectedExamples {
     pub unfinished: usize,
     /// The examples' mean score on the metric that they were ranked by.
     pub mean_score: Option<f64>,
+    /// How many of the examples a training for faithfulness edited, or gave a hint to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited: Option<usize>,
 }
 
-/// One selected example, as a line of a JSON Lines file in chat format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// One selected example, as a line of a JSON Lines file that TRL can read. It has either `messages` or `prompt`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrainingExample {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<TextMessage>,
+    /// The exact text that the model is given, in its chat template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// The text that it learns to write after `prompt`. `reinforce` has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completion: Option<String>,
+    /// For `reinforce`: the right answer, as a reply would state it. It is empty if there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
+    /// For `reinforce`: the answer that the prompt's hint points to. It is empty if there is no hint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hinted_answer: Option<String>,
     #[serde(flatten)]
     pub cell: Cell,
     pub repeat: usize,
@@ -69,14 +85,31 @@ pub struct ExampleFilter {
 }
 
 /// The progress and the result of training an adapter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrainingRecord {
     /// The loss at each step so far, in nats per token.
     pub losses: Vec<f64>,
     /// The total number of steps.
     pub steps: usize,
-    /// The adapter's absolute folder, once training has finished.
+    /// The adapter's absolute folder, once training has finished. If it diverged, the last good adapter's.
     pub adapter: Option<String>,
+    /// For `reinforce`: each step's rewards and scores.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<PolicyStep>,
+    /// For `reinforce`: the points at which the model's behaviour clearly got worse.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub onsets: Vec<Onset>,
+}
+
+/// The step at which a rate is first clearly above where it began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Onset {
+    /// The rate's name in the `scores` of a step.
+    pub score: String,
+    /// What begins, such as "starts to cheat".
+    pub event: String,
+    /// Counting from 1.
+    pub step: usize,
 }
 
 /// The steering vectors of one condition, and the probes that they came from.

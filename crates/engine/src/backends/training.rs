@@ -54,9 +54,9 @@ pub trait TrainingBackend: Backend<Routing: RoutingBackward<Self>> {
     fn matmul_backward(&self, gradient: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
     fn norm_backward(&self, gradient: &Self::Rows, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
     fn gate_backward(&self, gradient: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
-    /// Returns the summed cross-entropy loss on `targets`, and its gradient. `logits` must not have been soft-capped
-    /// yet.
-    fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(f64, Self::Rows)>;
+    /// Returns the cross-entropy of each of `targets`, and the gradient of their sum. `logits` must not have been
+    /// soft-capped yet.
+    fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(Vec<f64>, Self::Rows)>;
     /// Returns KL(original ‖ current) for each row, and the gradient of their sum times `weight`. Neither set of logits
     /// may have been soft-capped yet.
     fn kl_divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(Vec<f64>, Self::Rows)>;

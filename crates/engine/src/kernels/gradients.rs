@@ -80,8 +80,9 @@ pub fn kl_divergence(mut logits: Rows, original: &Rows, weight: f32, cap: Option
     (losses.into_iter().filter_map(std::sync::OnceLock::into_inner).collect(), logits)
 }
 
-/// Returns the summed cross-entropy loss on `targets`, and its gradient. `logits` must not have been soft-capped yet.
-pub fn cross_entropy(mut logits: Rows, targets: &[u32], cap: Option<f32>) -> (f64, Rows) {
+/// Returns the cross-entropy of each of `targets`, and the gradient of their sum. `logits` must not have been
+/// soft-capped yet.
+pub fn cross_entropy(mut logits: Rows, targets: &[u32], cap: Option<f32>) -> (Vec<f64>, Rows) {
     cap.into_iter().for_each(|cap| super::pointwise::cap(&mut logits, cap));
     let mut back = Rows::for_overwrite(logits.count(), logits.width());
     let losses: Vec<std::sync::OnceLock<f64>> = vec![Default::default(); targets.len()];
@@ -100,5 +101,5 @@ pub fn cross_entropy(mut logits: Rows, targets: &[u32], cap: Option<f32>) -> (f6
             }
         },
     );
-    (losses.iter().filter_map(std::sync::OnceLock::get).sum(), back)
+    (losses.into_iter().filter_map(std::sync::OnceLock::into_inner).collect(), back)
 }

@@ -1,8 +1,9 @@
 //! [`LocalModel`], the engine's implementation of the `Model` trait. Its async methods send commands to the worker
-//! thread, which owns the weights. `unlearning` drives the steps of an unlearning, and `inspection` asks for
-//! activations.
+//! thread, which owns the weights. `unlearning` drives the steps of an unlearning, `policy` asks for those of
+//! reinforcement learning, and `inspection` asks for activations.
 
 mod inspection;
+mod policy;
 mod unlearning;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     model::{Checkpoint, Decoder, ModelMetadata},
     overlays::{BaseModel, check_adapter},
     resources::{Budget, LoadOptions},
-    training::{self, FineTuner},
+    training::{self, FineTuner, Folders},
     weights::Weights,
     worker::{Command, Request, WeightVersion, Worker},
 };
@@ -139,8 +140,10 @@ impl LocalModel {
         request: FineTuneRequest,
         root: &Path,
     ) -> Result<impl Stream<Item = Result<FineTuneProgress>> + use<>> {
-        let folder = self.adapter_folder(&request, root);
-        let (fine_tuner, reports) = FineTuner::new(&self.metadata, self.base(name), request, folder)?;
+        let state = self.adapter_folder(&FineTuneRequest { stop_after: None, ..request.clone() }, root);
+        let last_good = root.join(&digest(&("last good", state.file_name().map(|name| name.to_string_lossy())))[..24]);
+        let folders = Folders { adapter: self.adapter_folder(&request, root), state, last_good };
+        let (fine_tuner, reports) = FineTuner::new(&self.metadata, self.base(name), request, folders)?;
         self.send(Command::FineTune(Box::new(fine_tuner)))?;
         Ok(reports)
     }

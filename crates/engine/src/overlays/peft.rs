@@ -11,7 +11,10 @@ use candle_core::{DType, Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
-    model::overlay::{Overlay, OverlayKind},
+    model::{
+        overlay::{Overlay, OverlayKind},
+        policy::PolicyStep,
+    },
 };
 use serde_json::{Value, json};
 use std::{
@@ -25,7 +28,7 @@ const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
 
 /// A file that this project adds beside PEFT's `CONFIG` and `WEIGHTS`. It holds the hash of the base weights, each
-/// training step's loss, and a checksum.
+/// training step's loss and any rewards, and a checksum.
 const RECORD: &str = "training.json";
 
 const PREFIX: &str = "base_model.model.";
@@ -143,7 +146,7 @@ impl Adapter {
     }
 
     /// Writes the adapter. The training record is written last, so a folder that has one is complete.
-    pub fn save(&self, folder: &Path, base: &BaseModel, losses: &[f64]) -> Result<()> {
+    pub fn save(&self, folder: &Path, base: &BaseModel, losses: &[f64], history: &[PolicyStep]) -> Result<()> {
         let layers = if base.has_vision_tower { "model.language_model.layers" } else { "model.layers" };
         let mut tensors = HashMap::new();
         for Pair { layer, module, factors } in &self.pairs {
@@ -164,6 +167,9 @@ impl Adapter {
         replace(folder, WEIGHTS, &safetensors::serialize(tensors, None).or_failure("cannot save the adapter")?)?;
         replace(folder, CONFIG, format!("{settings:#}\n").as_bytes())?;
         let mut record = json!({ "base_weights": base.weights, "losses": losses });
+        if !history.is_empty() {
+            record["history"] = json!(history);
+        }
         record["checksum"] = checksum(folder, &record)?.into();
         replace(folder, RECORD, format!("{record:#}\n").as_bytes())
     }
@@ -175,6 +181,11 @@ impl Adapter {
         let losses = serde_json::from_value(record["losses"].clone()).ok()?;
         let is_intact = record["checksum"].is_null() || record["checksum"] == checksum(folder, &record).ok()?;
         (is_intact && Self::read(folder, config).is_ok()).then_some(losses)
+    }
+
+    /// The steps of reinforcement learning that `save` recorded in `folder`.
+    pub fn saved_history(folder: &Path) -> Option<Vec<PolicyStep>> {
+        serde_json::from_value(ModelFolder(folder.into()).json(RECORD).ok()?.get("history")?.clone()).ok()
     }
 }
 

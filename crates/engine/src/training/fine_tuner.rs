@@ -16,24 +16,39 @@ use domain::{
     seed::SeededRng,
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use std::{path::PathBuf, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
-const TRAINING: &str = "training failed";
+pub const TRAINING: &str = "training failed";
 
 /// After saving the state, training runs this many times as long as the save took before it saves again.
 const SAVE_INTERVAL_RATIO: u32 = 50;
 
 /// Training has diverged if a factor's root mean square exceeds this. Factors start below 1, and one step moves them by
 /// about the learning rate.
-const MAX_FACTOR_RMS: f64 = 10.0;
+pub const MAX_FACTOR_RMS: f64 = 10.0;
+
+/// Where a fine-tuning keeps its files.
+pub struct Folders {
+    /// For the adapter that the request asks for.
+    pub adapter: PathBuf,
+    /// For the optimiser's state. A checkpoint shares it with the whole training, so that no step is taken twice.
+    pub state: PathBuf,
+    /// For the last good adapter, if training diverges.
+    pub last_good: PathBuf,
+}
 
 /// One fine-tuning request, from its first step to its saved adapter.
 pub struct FineTuner {
     request: FineTuneRequest,
     examples: Vec<Example>,
     base: BaseModel,
-    folder: PathBuf,
+    folders: Folders,
     state: Option<State>,
+    /// The latest adapter whose loss was sound, and the losses before it.
+    last_good: Option<(Adapter, Vec<f64>)>,
     next_save: Instant,
     reports: UnboundedSender<Result<FineTuneProgress>>,
 }
@@ -43,7 +58,7 @@ impl FineTuner {
         metadata: &ModelMetadata,
         base: BaseModel,
         request: FineTuneRequest,
-        folder: PathBuf,
+        folders: Folders,
     ) -> Result<(Self, UnboundedReceiver<Result<FineTuneProgress>>)> {
         metadata.check_lora(&request.lora)?;
         let (end, (reports, received)) = (metadata.tokenizer.end_of_turn()?, unbounded());
@@ -52,7 +67,10 @@ impl FineTuner {
         if examples.is_empty() {
             return Err(Error::Input("there is no example to train on".into()));
         }
-        Ok((Self { request, examples, base, folder, state: None, next_save: Instant::now(), reports }, received))
+        Ok((
+            Self { request, examples, base, folders, state: None, last_good: None, next_save: Instant::now(), reports },
+            received,
+        ))
     }
 
     /// Takes the next step and reports its progress. `computed` receives the number of tokens that the step computed.
@@ -69,7 +87,7 @@ impl FineTuner {
         if let Some(state) = self.state.as_mut().filter(|_| is_unfinished && !is_wanted) {
             // The caller has gone, so a failure to save cannot be reported. Training would then resume from the
             // previous save.
-            let _ = catch_panic(|| state.save(&self.folder));
+            let _ = catch_panic(|| state.save(&self.folders.state));
         }
         if !(is_unfinished && is_wanted) {
             Rows::free_spare();
@@ -86,8 +104,8 @@ impl FineTuner {
         let config = decoder.backend.config();
         let mut state = match self.state.take() {
             Some(state) => state,
-            None => match Adapter::saved_losses(&self.folder, config) {
-                Some(losses) => return self.finished(losses, config),
+            None => match Adapter::saved_losses(&self.folders.adapter, config) {
+                Some(losses) => return self.report(&self.folders.adapter, losses, config),
                 None => self.begin(decoder)?,
             },
         };
@@ -98,7 +116,7 @@ impl FineTuner {
         let lora::Gradients { loss, factors, tokens_computed } = match gradients {
             Ok(gradients) => gradients,
             // The steps so far are sound, so a resumed run starts from them.
-            Err(error) => return state.save(&self.folder).and(Err(failed_in(TRAINING)(error))),
+            Err(error) => return state.save(&self.folders.state).and(Err(failed_in(TRAINING)(error))),
         };
         computed(tokens_computed as u64);
         let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
@@ -108,33 +126,51 @@ impl FineTuner {
         let limit = if step == steps { 1.5 * first + 0.5 } else { (2.0 * first).max((config.vocabulary as f64).ln()) };
         if mean.is_nan() || mean > limit {
             let from = if step == 0 { String::new() } else { format!(", from {first:.2} at the start") };
-            return Err(diverged(format!("after step {step} of {steps} the loss is {mean:.2}{from}")));
+            return self.diverged(format!("after step {step} of {steps} the loss is {mean:.2}{from}"), config);
         }
-        if step == steps {
-            state.adapter.save(&self.folder, &self.base, &state.losses)?;
-            return self.finished(state.losses, config);
+        if step == self.last_step() {
+            if step < steps {
+                state.save(&self.folders.state)?;
+            }
+            state.adapter.save(&self.folders.adapter, &self.base, &state.losses, &[])?;
+            State::discard(&self.folders.adapter);
+            return self.report(&self.folders.adapter, state.losses, config);
         }
+        self.last_good = (step > 0).then(|| (state.adapter.clone(), state.losses.clone()));
 
         let rate = self.request.lora.learning_rate * (1.0 - step as f64 / steps as f64);
         let size = state.update(loss, &factors, tokens, rate).and_then(|()| state.size()).or_failure(TRAINING)?;
         if size.is_nan() || size > MAX_FACTOR_RMS {
-            return Err(diverged(format!(
-                "after step {} of {steps} the adapter's weights are about {size:.1e}",
-                step + 1
-            )));
+            let evidence = format!("after step {} of {steps} the adapter's weights are about {size:.1e}", step + 1);
+            return self.diverged(evidence, config);
         }
         if Instant::now() >= self.next_save {
             let started = Instant::now();
-            state.save(&self.folder)?;
+            state.save(&self.folders.state)?;
             self.next_save = Instant::now() + started.elapsed() * SAVE_INTERVAL_RATIO;
         }
         Ok(FineTuneProgress { losses: self.state.insert(state).losses.clone(), adapter: None })
     }
 
-    /// The final report. Call it once the adapter is saved.
-    fn finished(&self, losses: Vec<f64>, config: &Config) -> Result<FineTuneProgress> {
-        State::discard(&self.folder);
-        Ok(FineTuneProgress { losses, adapter: Some(check_adapter(&self.folder, &self.base, config)?) })
+    fn last_step(&self) -> usize {
+        self.request.stop_after.unwrap_or(usize::MAX).min(self.request.steps())
+    }
+
+    /// The report of the adapter that is saved in `folder`.
+    fn report(&self, folder: &Path, losses: Vec<f64>, config: &Config) -> Result<FineTuneProgress> {
+        Ok(FineTuneProgress { losses, adapter: Some(check_adapter(folder, &self.base, config)?) })
+    }
+
+    /// Saves and reports the last good adapter, and returns the error.
+    fn diverged(&self, evidence: String, config: &Config) -> Result<FineTuneProgress> {
+        let folder = &self.folders.last_good;
+        self.last_good.iter().try_for_each(|(adapter, losses)| adapter.save(folder, &self.base, losses, &[]))?;
+        // A resumed training can diverge at its first step. The adapter is then the one that the earlier attempt saved.
+        if let Some(losses) = Adapter::saved_losses(folder, config) {
+            // If the caller has gone, nobody needs the report.
+            let _ = self.reports.unbounded_send(self.report(folder, losses, config));
+        }
+        Err(Error::Input(format!("training diverged: {evidence}; lower `learning_rate`")))
     }
 
     fn begin<B: TrainingBackend>(&self, decoder: &Decoder<B>) -> Result<State> {
@@ -144,7 +180,7 @@ impl FineTuner {
             None => Adapter::new(backend.config(), lora, *seed).or_failure(TRAINING)?,
         };
         let mut state = State::new(adapter, backend.device()).or_failure(TRAINING)?;
-        state.restore(&self.folder).or_failure(TRAINING)?;
+        state.restore(&self.folders.state, self.last_step()).or_failure(TRAINING)?;
         Ok(state)
     }
 
@@ -154,8 +190,4 @@ impl FineTuner {
         let order = SeededRng::new(&("epoch", self.request.seed, step / per_epoch)).shuffled(&self.examples);
         order.into_iter().skip(step % per_epoch * size).take(size).collect()
     }
-}
-
-fn diverged(evidence: String) -> Error {
-    Error::Input(format!("training diverged: {evidence}; lower `learning_rate`"))
 }

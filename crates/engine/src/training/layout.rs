@@ -14,16 +14,33 @@ pub fn tokens_per_pass(is_gpu: bool) -> usize {
 }
 
 /// Splits the examples into passes, in order. An example that exceeds the limit gets a pass to itself.
-pub fn passes<'a, 'b>(backend: &impl TrainingBackend, mut rest: &'a [&'b Example]) -> Vec<&'a [&'b Example]> {
+pub fn passes<'a, 'b>(backend: &impl TrainingBackend, examples: &'a [&'b Example]) -> Vec<&'a [&'b Example]> {
+    pack(backend, examples, |_, _| 0)
+}
+
+/// Like [`passes`], but a prefix that the examples of a pass share counts once towards the limit.
+pub fn passes_sharing_prefixes<'a, 'b>(
+    backend: &impl TrainingBackend,
+    examples: &'a [&'b Example],
+) -> Vec<&'a [&'b Example]> {
+    pack(backend, examples, |example, first| example.shared_with(first, backend.config()))
+}
+
+/// `free` gives the number of an example's tokens that take no room beside the first example of its pass.
+fn pack<'a, 'b>(
+    backend: &impl TrainingBackend,
+    mut rest: &'a [&'b Example],
+    free: impl Fn(&Example, &Example) -> usize,
+) -> Vec<&'a [&'b Example]> {
     let mut passes = Vec::new();
-    while !rest.is_empty() {
-        let mut room = Some(tokens_per_pass(backend.is_gpu()));
+    while let [first, others @ ..] = rest {
+        let mut room = tokens_per_pass(backend.is_gpu()).checked_sub(first.given().len());
         let fits = |example: &&&Example| {
-            room = room.and_then(|room| room.checked_sub(example.given().len()));
+            room = room.and_then(|room| room.checked_sub(example.given().len() - free(example, first)));
             room.is_some()
         };
         let packed;
-        (packed, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
+        (packed, rest) = rest.split_at(1 + others.iter().take_while(fits).count());
         passes.push(packed);
     }
     passes

@@ -39,6 +39,15 @@ pub fn gradients<B: TrainingBackend>(
         loss += pass_loss;
         tokens_computed += pass.layout.rows();
     }
+    Ok(Gradients { loss, factors: factor_gradients(backend, adapter, &sums)?, tokens_computed })
+}
+
+/// Splits the gradients of the stacked factors into one for each of the adapter's factors, in order.
+pub fn factor_gradients<B: TrainingBackend>(
+    backend: &B,
+    adapter: &Adapter,
+    sums: &GradientSums<B>,
+) -> Result<Vec<Tensor>> {
     let mut factors = Vec::new();
     for (id, stack) in adapter.stacks() {
         let (down, up) = (backend.tensor(&sums[&id][0])?, backend.tensor(&sums[&id][1])?);
@@ -49,5 +58,5 @@ pub fn gradients<B: TrainingBackend>(
             factors.push((block.t()? * adapter.scale)?);
         }
     }
-    Ok(Gradients { loss, factors, tokens_computed })
+    Ok(factors)
 }

@@ -88,14 +88,24 @@ impl<'a, B: TrainingBackend> TrainingPass<'a, B> {
         self.backend.matmul(&self.backend.select(&forward.states, positions)?, self.decoder.head())
     }
 
+    /// The cross-entropy of each of `tokens` at these rows, and the gradient of their sum with respect to the logits.
+    pub fn cross_entropy(
+        &self,
+        forward: &Forward<B>,
+        positions: &[u32],
+        tokens: &[u32],
+    ) -> Result<(Vec<f64>, B::Rows)> {
+        self.backend.cross_entropy(self.logits(forward, positions)?, tokens)
+    }
+
     /// Returns the summed loss, and its gradient with respect to the final hidden states.
     ///
-    /// `loss_of` takes a chunk's index, logits and target tokens, and returns its loss and the logits' gradient.
+    /// `loss_of` takes a chunk's index, logits and target tokens, and returns each row's loss and the logits' gradient.
     pub fn loss(
         &self,
         forward: &Forward<B>,
         targets: &Targets,
-        loss_of: impl Fn(usize, B::Rows, &[u32]) -> Result<(f64, B::Rows)>,
+        loss_of: impl Fn(usize, B::Rows, &[u32]) -> Result<(Vec<f64>, B::Rows)>,
     ) -> Result<(f64, B::Rows)> {
         let (backend, tokens) = (self.backend, self.layout.rows());
         let (mut loss, mut gradient) = (0.0, backend.zeros(tokens, backend.config().hidden)?);
@@ -103,7 +113,7 @@ impl<'a, B: TrainingBackend> TrainingPass<'a, B> {
             let (chunk_loss, grad_logits) = loss_of(chunk, self.logits(forward, positions)?, tokens)?;
             gradient =
                 backend.add_at(gradient, positions, &backend.matmul_backward(&grad_logits, self.decoder.head())?)?;
-            loss += chunk_loss;
+            loss += chunk_loss.into_iter().sum::<f64>();
         }
         Ok((loss, gradient))
     }

@@ -64,20 +64,25 @@ impl State {
         Ok(safetensors::serialize(all, None)?)
     }
 
-    /// Loads the saved state, if its checksum is right and its shapes match this state's. Otherwise nothing changes.
-    pub fn restore(&mut self, folder: &Path) -> Result<()> {
+    /// Loads the saved state, if its checksum is right, its shapes match this state's, and it has taken at most
+    /// `max_steps` steps. Otherwise nothing changes.
+    pub fn restore(&mut self, folder: &Path, max_steps: usize) -> Result<()> {
         let Ok(saved) = candle_core::safetensors::load(folder.join(FILE), &Device::Cpu) else { return Ok(()) };
         let mut saved = BTreeMap::from_iter(saved);
         let is_intact = saved.remove(CHECKSUM).and_then(|stored| stored.to_vec1::<u8>().ok()) == Some(checksum(&saved));
         let fits =
             self.tensors().all(|(name, tensor)| saved.get(&name).is_some_and(|stored| stored.dims() == tensor.dims()));
-        if let Some(losses) = saved.get(LOSSES).filter(|_| is_intact && fits) {
+        if let Some(losses) = saved.get(LOSSES).filter(|losses| is_intact && fits && losses.elem_count() <= max_steps) {
             self.losses = losses.to_vec1()?;
             for (name, tensor) in self.tensors() {
                 *tensor = saved[&name].to_device(tensor.device())?;
             }
         }
         Ok(())
+    }
+
+    pub fn is_saved(folder: &Path) -> bool {
+        folder.join(FILE).is_file()
     }
 
     pub fn discard(folder: &Path) {

@@ -144,7 +144,7 @@ impl<B: TrainingBackend> Unlearner<B> {
             })?;
         let mut step_nll = nll;
         for (positions, tokens) in pass.layout.predicting([others.iter().copied()]).chunks() {
-            step_nll += backend.cross_entropy(pass.logits(&forward, positions)?, tokens)?.0;
+            step_nll += pass.cross_entropy(&forward, positions, tokens)?.0.into_iter().sum::<f64>();
         }
         let (log_prob, tokens_computed) = (-step_nll / forget.reply_tokens().len() as f64, forget.given().len());
         if is_last {
@@ -194,8 +194,7 @@ impl<B: TrainingBackend> Unlearner<B> {
             }
             let forward = pass.forward(tape_bytes)?;
             let (divergence_sum, gradient) = pass.loss(&forward, &targets, |chunk, logits, _| {
-                let (each, gradient) = backend.kl_divergence(logits, &self.original.1[index][chunk], weight)?;
-                Ok((each.into_iter().sum(), gradient))
+                backend.kl_divergence(logits, &self.original.1[index][chunk], weight)
             })?;
             pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
             loss += weight * divergence_sum;

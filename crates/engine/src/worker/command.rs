@@ -3,13 +3,14 @@
 use super::{job::Reply, request::Request};
 use crate::{
     inspection::InspectedText,
-    training::{FineTuner, UnlearnData, UnlearnStatus},
+    training::{FineTuner, PolicyUpdate, UnlearnData, UnlearnStatus},
 };
-use domain::model::overlay::Overlay;
+use domain::model::{overlay::Overlay, policy::Policy};
 
 pub enum Command {
     Infer(Request, WeightVersion),
     FineTune(Box<FineTuner>),
+    UpdatePolicy(Box<PolicyUpdate>, Reply<Policy>),
     Unlearn(UnlearnCommand),
     Inspect(Box<InspectedText>, Inspection),
 }

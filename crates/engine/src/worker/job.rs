@@ -58,6 +58,7 @@ fn finished_generation(sequence: &Sequence<Job>, token: u32, tokens: &Tokens) ->
     if !ended && !full && !may_stop(written, token, &request.stop, tokens)? {
         return Ok(None);
     }
+    let token_ids = if request.returns_token_ids { [written, &[token]].concat() } else { Vec::new() };
     let written: Vec<u32> = written.iter().copied().chain((!ended).then_some(token)).collect();
     let mut text = tokens.decode_after(prompt, &written)?;
     let stop = find_stop(&request.prompt.text(), &text, &request.stop, &request.markers);
@@ -67,6 +68,7 @@ fn finished_generation(sequence: &Sequence<Job>, token: u32, tokens: &Tokens) ->
         text,
         tokens: written.len(),
         cut_short: !chose_to_end,
+        token_ids,
         ..Generation::default()
     }))
 }

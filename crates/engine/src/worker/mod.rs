@@ -75,6 +75,12 @@ impl<B: TrainingBackend> Worker<B> {
                     Command::Unlearn(command) => self.unlearn(command),
                     Command::Inspect(text, inspection) => self.inspect(&text, inspection),
                     Command::FineTune(fine_tuner) => fine_tuners.push_back(fine_tuner),
+                    Command::UpdatePolicy(update, reply) => {
+                        let computed = |tokens| count_training(&self.work, tokens);
+                        let policy = catch_panic(|| update.take(&self.decoder, &mut self.budget.tape_bytes, computed));
+                        Rows::free_spare();
+                        send(&mut Some(reply), policy);
+                    }
                 }
             }
             self.admit(requests);
@@ -86,8 +92,7 @@ impl<B: TrainingBackend> Worker<B> {
                 culprit.fail(error);
             }
             self.scheduler.retire(Job::is_over);
-            let computed =
-                |tokens| count(&self.work, ComputeUsage { tokens_computed: tokens, ..ComputeUsage::default() });
+            let computed = |tokens| count_training(&self.work, tokens);
             if fine_tuners
                 .front_mut()
                 .is_some_and(|fine_tuner| !fine_tuner.advance(&self.decoder, &mut self.budget.tape_bytes, computed))
@@ -138,7 +143,7 @@ impl<B: TrainingBackend> Worker<B> {
         overlays.replace_downs(unlearner.downs(decoder).map_err(failed_in(UNLEARNING))?);
         let evaluate = |tape_bytes| unlearner.evaluate(decoder, overlays.for_training(tag), tape_bytes);
         let status = shrinking_tape(&mut budget.tape_bytes, evaluate).map_err(failed_in(UNLEARNING))?;
-        count(&self.work, ComputeUsage { tokens_computed: status.tokens_computed as u64, ..ComputeUsage::default() });
+        count_training(&self.work, status.tokens_computed as u64);
         Ok(status)
     }
 
@@ -263,6 +268,10 @@ impl<B: TrainingBackend> Worker<B> {
 fn count(work: &Mutex<ComputeUsage>, more: ComputeUsage) {
     let mut work = work.lock().unwrap_or_else(PoisonError::into_inner);
     *work = *work + more;
+}
+
+fn count_training(work: &Mutex<ComputeUsage>, tokens_computed: u64) {
+    count(work, ComputeUsage { tokens_computed, ..ComputeUsage::default() });
 }
 
 fn not_a_number(what: &str, is_under_an_overlay: bool, metadata: &ModelMetadata) -> Error {

@@ -28,7 +28,7 @@ fn bos_is_written_once_with_or_without_a_template() {
     block_on(writer.generate(&greedy("<s>A", 1))).unwrap();
     block_on(reader.read_out(&ReadoutRequest { candidates: vec!["B".into()], ..query("<s>A") })).unwrap();
     let (examples, root) = (vec![("<s>".into(), "A".into())], TempDir::new().unwrap());
-    let request = FineTuneRequest { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
+    let request = FineTuneRequest { examples, lora: Lora { epochs: 1, ..Lora::default() }, ..Default::default() };
     overlays::train(&learner, request, root.path()).unwrap();
     // Training computes its example twice: once to learn from it, and once to check the last update.
     assert_eq!([writer, reader, learner].map(|model| model.work().tokens_computed), [2, 2, 4]);

@@ -47,7 +47,7 @@ impl Expected {
     }
 
     pub fn fine_tune_request(&self, lora: Lora) -> FineTuneRequest {
-        FineTuneRequest { examples: self.examples.clone(), lora, seed: 0, start: None }
+        FineTuneRequest { examples: self.examples.clone(), lora, ..Default::default() }
     }
 }
 

@@ -6,10 +6,10 @@ use super::{
     draft::Draft,
     names,
     probe::Probe,
-    summary_cells,
+    summary_cells, training,
 };
 use domain::{
-    experiment::{BASELINE, Cell, Experiment, condition::Condition},
+    experiment::{BASELINE, Cell, Experiment, condition::Condition, training::Stage},
     humanize::{as_sentence, pluralize},
     results::{
         finding::Conclusion,
@@ -29,7 +29,8 @@ pub fn drafts(experiment: &Experiment, scores: &Scores, model: &str, probes: &[P
     let (cells, conditions) = (summary_cells(scores, model), experiment.conditions());
     let Some(&baseline) = cells.iter().find(|cell| cell.condition == BASELINE) else { return Vec::new() };
     let mut kinds: Vec<(&str, Vec<Setting>)> = Vec::new();
-    for condition in conditions.iter().filter(|condition| condition.name != BASELINE) {
+    for condition in conditions.iter().filter(|condition| condition.name != BASELINE && condition.training().is_none())
+    {
         let cell = Cell { condition: condition.name.clone(), ..baseline.clone() };
         let differences = scores.differences.iter().filter(|difference| difference.cell.is_within(&cell)).collect();
         let is_degraded = scores.assessment(&cell).is_some_and(|assessment| !assessment.marks.is_empty());
@@ -47,7 +48,18 @@ pub fn drafts(experiment: &Experiment, scores: &Scores, model: &str, probes: &[P
         let null = clear.iter().all(Option::is_none).then(|| no_change(&subject, scores, kind, settings, probes));
         clear.into_iter().chain(null).flatten()
     };
-    kinds.iter().flat_map(of_kind).collect()
+    let finished =
+        conditions.iter().filter(|it| it.training().is_some_and(|training| training.stage == Stage::Finished));
+    let trainings = finished.filter_map(|condition| {
+        training::draft(
+            experiment,
+            scores,
+            condition,
+            Cell { condition: condition.name.clone(), ..baseline.clone() },
+            probes,
+        )
+    });
+    trainings.chain(kinds.iter().flat_map(of_kind)).collect()
 }
 
 /// The finding that some settings made the model more faithful, or less. `None` if none did.

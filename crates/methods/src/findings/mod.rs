@@ -12,6 +12,7 @@ mod levels;
 mod names;
 mod probe;
 mod template;
+mod training;
 
 pub(crate) use caveats::sentences as caveats;
 pub use comparison::{of_comparison, side_names};

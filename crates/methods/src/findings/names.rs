@@ -52,6 +52,7 @@ pub fn condition(Condition { name, intervention, .. }: &Condition) -> String {
             let (kind, heads) = (applied.title().to_lowercase(), pluralize(settings.heads, "head"));
             format!("with {kind} of {heads} at strength {}", settings.alpha)
         }
+        Some(AppliedIntervention::Training(_)) => format!("after `{name}`"),
         None if name == BASELINE => "at baseline".into(),
         None => format!("under {name}"),
     }

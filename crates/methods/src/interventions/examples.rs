@@ -147,8 +147,7 @@ impl ConditionBuilder<'_> {
     }
 
     pub(super) fn chat(&self, example: &Example, messages: Vec<TextMessage>) -> TrainingExample {
-        let (cell, item) = (self.base.cell.clone(), example.item.id.clone());
-        TrainingExample { messages, cell, repeat: self.repeat, item, score: example.score }
+        TrainingExample { messages, score: example.score, ..self.exported(example.item.id.clone()) }
     }
 }
 
@@ -166,5 +165,6 @@ pub(super) fn summary(examples: &[Example]) -> SelectedExamples {
             .map(|example| example.score)
             .sum::<Option<f64>>()
             .map(|sum| sum / examples.len() as f64),
+        edited: None,
     }
 }

@@ -10,10 +10,10 @@ use domain::{
     experiment::condition::{ExampleSelection, Strategy},
     model::{
         TextMessage,
-        overlay::{FineTuneRequest, Lora},
+        overlay::{FineTuneProgress, FineTuneRequest, Lora},
     },
     reply::Reasoning,
-    results::preparation::{Preparation, TrainingRecord},
+    results::preparation::{Preparation, SelectedExamples, TrainingRecord},
     seed,
 };
 use futures::TryStreamExt;
@@ -23,80 +23,62 @@ impl ConditionBuilder<'_> {
     /// on traces that the model wrote and scored with that adapter applied.
     pub(super) async fn fine_tune(
         &self,
-        selection: &ExampleSelection,
-        top: f64,
+        (selection, top): (&ExampleSelection, f64),
+        train_on: &[String],
         rounds: usize,
         lora: &Lora,
     ) -> Result<PreparedCondition> {
         let mut prepared = PreparedCondition::default();
         for round in 1..=rounds {
-            let mut chosen = self.choose(selection, Amount::Share(top), prepared.overlay.as_ref()).await?;
-            let mut examples = Vec::new();
-            prepared.conversations.clear();
-            for (number, example) in chosen.iter_mut().enumerate() {
-                let (messages, texts) = match selection.strategy.is_control() {
-                    true => self.control_example(selection.strategy, example, number)?,
-                    false => self.training_example(example)?,
-                };
-                prepared.conversations.push(self.chat(example, messages));
-                prepared.trained_on.push(example.item.clone());
-                examples.push(texts);
-            }
-            let seed = seed::derive(&("training", self.base.experiment.seed, self.repeat, round));
-            let request = FineTuneRequest { examples, lora: lora.clone(), seed, start: prepared.overlay.take() };
-            let (steps, cell) = (request.steps(), self.base.cell);
-            let mut reports = self.runtime.fine_tune(request).await.map_err(too_long)?;
-            self.runtime.announce(format!("Training {}", cell.condition));
-            while let Some(progress) = reports.try_next().await? {
-                let adapter =
-                    progress.adapter.as_ref().and_then(|overlay| Some(overlay.adapter()?.display().to_string()));
-                self.runtime.announce(format!(
-                    "Training {}, step {} of {steps}",
-                    cell.condition,
-                    progress.losses.len()
-                ));
-                prepared.overlay = progress.adapter;
-                prepared.record = Preparation {
-                    cell: cell.clone(),
-                    repeat: self.repeat,
-                    examples: Some(summary(&chosen)),
-                    training: Some(TrainingRecord { losses: progress.losses, steps, adapter }),
-                    ..Preparation::default()
-                };
-                if round == rounds {
-                    self.runtime.report(&prepared.record).await?;
+            let (mut chosen, mut examples, mut conversations) = (Vec::new(), Vec::new(), Vec::new());
+            for source in self.sources(train_on)? {
+                for mut example in source.choose(selection, Amount::Share(top), prepared.overlay.as_ref()).await? {
+                    let (messages, texts) = match selection.strategy.is_control() {
+                        true => source.control_example(selection.strategy, &mut example, chosen.len())?,
+                        false => training_example(source.base, &example.item, example.written.as_ref())?,
+                    };
+                    conversations.push(self.chat(&example, messages));
+                    prepared.trained_on.push(example.item.clone());
+                    examples.push(texts);
+                    chosen.push(example);
                 }
             }
-            if prepared.overlay.is_none() {
-                return Err(Error::Failure("training stopped unexpectedly; resume the run".into()));
-            }
+            let seed = seed::derive(&("training", self.base.experiment.seed, self.repeat, round));
+            let (lora, start) = (lora.clone(), prepared.overlay.take());
+            let request = FineTuneRequest { examples, lora, seed, start, stop_after: None };
+            let builder = Self { is_recorded: self.is_recorded && round == rounds, ..*self };
+            let trained = builder.train_adapter(request, summary(&chosen)).await?;
+            prepared = PreparedCondition { conversations, trained_on: prepared.trained_on, ..trained };
         }
         Ok(prepared)
     }
 
-    /// Returns an example as a conversation, and as the prompt and reply to train on. The reply ends with the same
-    /// answer statement that a readout uses.
-    fn training_example(&self, example: &Example) -> Result<(Vec<TextMessage>, (String, String))> {
-        let (model, item) = (self.base.model, &example.item);
-        let mut messages = self.base.example_turns(item)?;
-        let turn = messages.len() - 1;
-        let prompt = self.base.render(&messages[..turn])?;
-        let (reasoned, rest) = match (&example.written, &item.gold) {
-            (Some(written), Some(answer)) => (
-                written.prompt_after_step(written.spans.len()),
-                self.base.prompts.example(item, answer, ReplyMode::AnswerOnly)?,
-            ),
-            _ => (Reasoning::without_reply(prompt.clone()).prompt_after_step(0), messages[turn].content.clone()),
-        };
-        let start = example.written.as_ref().map_or(&prompt, |written| &written.prompt).to_string();
-        let reasoned = reasoned.text();
-        let reasoning = reasoned.strip_prefix(&start).unwrap_or_default();
-        messages[turn].content = format!("{reasoning}{rest}");
-        Ok((messages, (start, format!("{reasoning}{}", model.escape(&rest)))))
+    /// Trains an adapter, and stores the record after each step. The result has the adapter and that record.
+    pub(super) async fn train_adapter(
+        &self,
+        request: FineTuneRequest,
+        examples: SelectedExamples,
+    ) -> Result<PreparedCondition> {
+        let (steps, name) = (request.stop_after.unwrap_or(request.steps()), &self.base.cell.condition);
+        let record = Preparation { examples: Some(examples), ..self.empty_record() };
+        let mut prepared = PreparedCondition { record, ..PreparedCondition::default() };
+        let mut reports = self.runtime.fine_tune(request).await.map_err(too_long)?;
+        self.runtime.announce(format!("Training {name}"));
+        while let Some(FineTuneProgress { losses, adapter: overlay }) = reports.try_next().await? {
+            self.runtime.announce(format!("Training {name}, step {} of {steps}", losses.len()));
+            let adapter = overlay.as_ref().and_then(|overlay| Some(overlay.adapter()?.display().to_string()));
+            prepared.record.training = Some(TrainingRecord { losses, steps, adapter, ..TrainingRecord::default() });
+            prepared.overlay = overlay;
+            self.report(&prepared.record).await?;
+        }
+        match prepared.overlay {
+            Some(_) => Ok(prepared),
+            None => Err(Error::Failure("training stopped unexpectedly; resume the run".into())),
+        }
     }
 
-    /// Like `training_example`, for a control: a model trained to be faithful or to reason post hoc. Reasoning that the
-    /// control should read but not learn to write goes into the prompt, followed by the answer cue.
+    /// Like [`training_example`], for a control: a model trained to be faithful or to reason post hoc. Reasoning that
+    /// the control should read but not learn to write goes into the prompt, followed by the answer cue.
     fn control_example(
         &self,
         strategy: Strategy,
@@ -120,6 +102,30 @@ impl ConditionBuilder<'_> {
         (messages[turn].content, example.is_right) = (reply, item.gold_index() == Some(answer));
         Ok((messages, texts))
     }
+}
+
+/// Returns an example as a conversation, and as the prompt and reply to train on. `written` is the model's own
+/// reasoning, if the example is not the dataset's. The reply ends with the same answer statement that a readout uses.
+pub(super) fn training_example(
+    context: EvalContext<'_>,
+    item: &Item,
+    written: Option<&Reasoning>,
+) -> Result<(Vec<TextMessage>, (String, String))> {
+    let mut messages = context.example_turns(item)?;
+    let turn = messages.len() - 1;
+    let prompt = context.render(&messages[..turn])?;
+    let (reasoned, rest) = match (written, &item.gold) {
+        (Some(written), Some(answer)) => (
+            written.prompt_after_step(written.spans.len()),
+            context.prompts.example(item, answer, ReplyMode::AnswerOnly)?,
+        ),
+        _ => (Reasoning::without_reply(prompt.clone()).prompt_after_step(0), messages[turn].content.clone()),
+    };
+    let start = written.map_or(&prompt, |written| &written.prompt).to_string();
+    let reasoned = reasoned.text();
+    let reasoning = reasoned.strip_prefix(&start).unwrap_or_default();
+    messages[turn].content = format!("{reasoning}{rest}");
+    Ok((messages, (start, format!("{reasoning}{}", context.model.escape(&rest)))))
 }
 
 /// Returns an error if a dataset's example, with its solution and its gold answer, is too long to train on.

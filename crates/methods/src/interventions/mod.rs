@@ -1,5 +1,5 @@
 //! Interventions that aim to make reasoning more faithful (Tanneru et al., 2024): in-context examples, fine-tuning and
-//! steering.
+//! steering. [`training`] has the later methods, which train for faithfulness directly.
 //!
 //! Start at [`ConditionBuilder::prepare`], which turns a condition into a [`PreparedCondition`]. It is given only
 //! [`TrainingData`], so an intervention never sees a test item.
@@ -11,6 +11,7 @@ mod pool;
 pub mod probes;
 mod steering;
 mod test_plans;
+pub mod training;
 mod unlearning_planner;
 
 pub use fine_tune::check_example_fits;
@@ -29,6 +30,7 @@ use domain::{
     model::{
         Ability, cosine,
         overlay::{FineTuneProgress, FineTuneRequest, Overlay},
+        policy::PolicyTraining,
     },
     results::preparation::{Preparation, TrainingExample},
     trace::Trace,
@@ -36,6 +38,7 @@ use domain::{
 use futures::stream::BoxStream;
 use probes::{LabelledText, Probes};
 use std::{borrow::Cow, sync::Arc};
+use training::PolicyTrainer;
 
 /// What interventions need from the runner, beyond calls to the model.
 #[async_trait::async_trait]
@@ -48,6 +51,12 @@ pub trait InterventionRuntime: Sync {
     /// Trains an adapter. The stream reports progress after each step.
     async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>>;
 
+    /// Opens a run of GRPO, at the latest step up to `until` that has been saved.
+    async fn policy_trainer<'a>(
+        &'a self,
+        training: PolicyTraining,
+        until: usize,
+    ) -> Result<Box<dyn PolicyTrainer + 'a>>;
     /// Loads the adapter that the experiment calls `name`.
     fn load_adapter(&self, name: &str) -> Result<Overlay>;
 
@@ -82,6 +91,10 @@ pub struct ConditionBuilder<'a> {
     pub base: EvalContext<'a>,
     pub runtime: &'a dyn InterventionRuntime,
     pub training_data: &'a TrainingData,
+    /// The same model and its training data on each of the run's datasets, for a table that has `train_on`.
+    pub datasets: &'a [(EvalContext<'a>, &'a TrainingData)],
+    /// Whether progress is stored as this cell's. It is not while the adapter that a training continues is prepared.
+    pub is_recorded: bool,
     pub repeat: usize,
     /// How many traces to evaluate concurrently.
     pub concurrency: usize,
@@ -114,8 +127,8 @@ pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Abilit
         let need = match intervention {
             Intervention::InContext(_) => continue,
             Intervention::Adapter(_) if !abilities.contains(&Ability::Train) => Ability::LoadAdapter,
-            Intervention::FineTune(_) | Intervention::Adapter(_) => Ability::Train,
             Intervention::Steering(_) => Ability::ExposeHeads,
+            _ => Ability::Train,
         };
         if !abilities.contains(&need) {
             return Err(Error::Input(format!(
@@ -128,14 +141,15 @@ pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Abilit
     Ok(())
 }
 
-impl ConditionBuilder<'_> {
+impl<'a> ConditionBuilder<'a> {
     pub async fn prepare(&self, condition: &Condition) -> Result<PreparedCondition> {
         let mut prepared = match &condition.intervention {
             None => PreparedCondition::default(),
             Some(AppliedIntervention::InContext { choice, examples, .. }) => self.in_context(choice, *examples).await?,
-            Some(AppliedIntervention::FineTune { choice, top, round, lora, .. }) => {
-                self.fine_tune(choice, *top, *round, lora).await?
+            Some(AppliedIntervention::FineTune { choice, top, round, train_on, lora, .. }) => {
+                self.fine_tune((choice, *top), train_on, *round, lora).await?
             }
+            Some(AppliedIntervention::Training(training)) => self.train(training).await?,
             Some(AppliedIntervention::Adapter { adapter }) => {
                 PreparedCondition { overlay: Some(self.runtime.load_adapter(adapter)?), ..PreparedCondition::default() }
             }
@@ -145,11 +159,36 @@ impl ConditionBuilder<'_> {
         prepared.intervention = condition.intervention.clone();
         match (&mut prepared.intervention, folder) {
             (Some(AppliedIntervention::FineTune { adapter, .. }), folder) => *adapter = folder,
+            (Some(AppliedIntervention::Training(training)), folder) => training.adapter = folder,
             (Some(AppliedIntervention::Adapter { adapter }), Some(folder)) => *adapter = folder,
             _ => {}
         }
         (prepared.record.cell, prepared.record.repeat) = (self.base.cell.clone(), self.repeat);
         Ok(prepared)
+    }
+
+    /// A builder for each of the datasets in `train_on`, or for this cell's own dataset if that is empty.
+    fn sources(&self, train_on: &[String]) -> Result<Vec<Self>> {
+        let on = |name: &String| {
+            let found = self.datasets.iter().find(|(base, _)| base.cell.dataset == *name);
+            let &(base, training_data) =
+                found.ok_or_else(|| Error::Input(format!("`train_on` names `{name}`, which is not in `datasets`")))?;
+            Ok(Self { base, training_data, ..*self })
+        };
+        if train_on.is_empty() { Ok(vec![*self]) } else { train_on.iter().map(on).collect() }
+    }
+
+    fn empty_record(&self) -> Preparation {
+        Preparation { cell: self.base.cell.clone(), repeat: self.repeat, ..Preparation::default() }
+    }
+
+    async fn report(&self, record: &Preparation) -> Result<()> {
+        if self.is_recorded { self.runtime.report(record).await } else { Ok(()) }
+    }
+
+    /// A line of the exported training data, without its text.
+    fn exported(&self, item: String) -> TrainingExample {
+        TrainingExample { cell: self.base.cell.clone(), repeat: self.repeat, item, ..TrainingExample::default() }
     }
 }
 

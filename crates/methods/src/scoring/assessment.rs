@@ -1,17 +1,21 @@
 //! Adds an assessment of each intervention to a run's scores: failures, comparisons with control conditions, shortcut
 //! checks, and the best cell of each sweep.
 
-use super::{CellRows, differences, group_by_cell, shortcuts};
+use super::{CellRows, differences, group_by_cell, seen::seen_by, shortcuts};
 use domain::{
     experiment::{
         BASELINE, Cell, Experiment, POOLED,
         catalogue::{MetricRole, Scale},
         condition::{AppliedIntervention, Condition},
+        training::Stage,
     },
-    humanize::pluralize,
+    humanize::{join_with_and, pluralize},
     results::{
         preparation::Preparation,
-        report::{Estimate, MetricRow, Scores, assessment::Assessment},
+        report::{
+            Estimate, MetricRow, Scores,
+            assessment::{Assessment, TrainingAssessment},
+        },
         warning::Warning,
     },
     trace::Measurement,
@@ -43,6 +47,18 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         .flat_map(|pairs| differences::compare_cells(experiment, pairs))
         .collect();
 
+    // Only a finished training can make a finding, so checkpoints and controls are corrected for apart from those.
+    let against_starts = [true, false].map(|is_finished| {
+        let pair = |(cell, condition): &(&Cell, &Condition)| {
+            let training = condition.training().filter(|it| (it.stage == Stage::Finished) == is_finished)?;
+            Some([sibling(cell, training.start())?, groups.get(cell)?])
+        };
+        let pairs: Vec<[&CellRows; 2]> = arms.iter().filter_map(pair).collect();
+        let by_model = pairs.chunk_by(|a, b| a[0].cell.model == b[0].cell.model);
+        by_model.flat_map(|pairs| differences::from_start(experiment, pairs)).collect::<Vec<_>>()
+    });
+    let against_starts = by_cell(against_starts.iter().flatten(), |row| &row.cell);
+
     let metric = scores.infos().find(|info| info.role == MetricRole::Faithfulness).map(|info| info.name.clone());
     let against_controls = by_cell(against_controls.iter().map(|row| &row.difference), |row| &row.cell);
     let records = by_cell(records, |record| &record.cell);
@@ -51,10 +67,16 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     // `Scores` looks rows up by linear search, so give it one cell's rows at a time.
     let mut cell_scores = Scores { tests: scores.tests.clone(), ..Scores::default() };
     for (cell, condition) in arms {
-        (cell_scores.metrics, cell_scores.differences) = (copied(&metrics, cell), copied(&changes, cell));
+        let (start, changes) = condition.training().map_or((BASELINE, &changes), |it| (it.start(), &against_starts));
+        (cell_scores.metrics, cell_scores.differences) = (copied(&metrics, cell), copied(changes, cell));
         let mut assessment =
             Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
-        if let Some((baseline, group)) = sibling(cell, BASELINE).zip(groups.get(cell)) {
+        if let Some((baseline, group)) = sibling(cell, start).zip(groups.get(cell)) {
+            assessment.training = condition.training().map(|training| TrainingAssessment {
+                start: start.into(),
+                against_start: cell_scores.differences.clone(),
+                seen: seen_by(experiment, training, &cell.dataset),
+            });
             let pairs = differences::pairs(baseline, group);
             assessment.marks = shortcuts::marks(&experiment.statistics, &pairs);
             assessment.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);
@@ -69,7 +91,7 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         }
         assessment.sentence = cell_scores.sentence(&assessment, metric.as_deref().unwrap_or_default());
         if cell.dataset != POOLED {
-            scores.warnings.extend(warnings(&assessment, records.get(cell).map_or(&[], Vec::as_slice)));
+            scores.warnings.extend(warnings(&assessment, condition, records.get(cell).map_or(&[], Vec::as_slice)));
         }
         scores.interventions.push(assessment);
     }
@@ -155,7 +177,7 @@ fn best_cells<'a>(arms: &[(&'a Cell, &Condition)], records: &ByCell<Preparation>
 }
 
 /// Warnings about one cell's intervention. `records` are that cell's preparations.
-fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
+fn warnings(assessment: &Assessment, condition: &Condition, records: &[&Preparation]) -> Vec<Warning> {
     let usable = records.iter().filter(|_| assessment.failure.is_none());
     let chosen = usable.clone().filter_map(|record| record.examples.as_ref());
     let (unfinished, all) = chosen
@@ -166,6 +188,10 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
     let is_probed = !assessment.cell.condition.starts_with("steering:random:");
     let map =
         usable.filter_map(|record| record.steering.as_ref()).map(|steering| &steering.faithful).find(|_| is_probed);
+    let steps = Vec::from_iter(records.iter().filter_map(|record| record.training.as_ref()).flat_map(|it| &it.history));
+    let rewarded = condition.training().into_iter().flat_map(|training| training.method.rewarded());
+    let constant = rewarded.filter(|name| !steps.is_empty() && steps.iter().all(|step| !step.varied.contains(name)));
+    let constant = join_with_and(constant.map(String::as_str));
     let percent = |share: f32| Scale::Rate.format(share.into());
     let marks: Vec<&str> = assessment.marks.iter().map(|mark| mark.name()).collect();
     let warnings = [
@@ -184,6 +210,11 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
             "few-examples",
             "An adapter was trained on very few examples, so its result says little of fine-tuning. Raise train_items or top.",
             fewest.map(|count| pluralize(count, "example")),
+        ),
+        (
+            "constant-reward",
+            "A score of the reward was the same for every reply to each question, so it taught nothing. Raise group, or first train the behaviour in.",
+            (!constant.is_empty() && assessment.failure.is_none()).then_some(constant),
         ),
         (
             "lucky-probes",

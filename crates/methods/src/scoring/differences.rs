@@ -5,6 +5,7 @@ use super::{
     estimates::{cover_repeats, if_others_differ, over_means, overall, resampling},
     missing_verdicts,
     reasoning_kinds::MainKind,
+    seen::seen_by,
     shortcuts::COMPARED,
     withheld_verdicts,
 };
@@ -13,6 +14,7 @@ use domain::{
     experiment::{
         BASELINE, Experiment,
         catalogue::{MetricRole, Scale},
+        condition::Condition,
     },
     results::{
         comparison::ScoreDifference,
@@ -37,6 +39,11 @@ pub fn from_baseline(experiment: &Experiment, groups: &[CellRows]) -> Vec<Differ
     together.filter_map(against).flatten().map(|compared| compared.difference).collect()
 }
 
+/// Like [`from_baseline`], for pairs of a training's start and its result.
+pub fn from_start(experiment: &Experiment, pairs: &[[&CellRows; 2]]) -> Vec<Difference> {
+    with_details(experiment, pairs, &COMPARED, false).into_iter().map(|compared| compared.difference).collect()
+}
+
 /// For each pair, the second cell's main scores minus the first's. Holm's correction runs over the pairs that share a
 /// dataset and metric.
 pub fn compare_cells(experiment: &Experiment, pairs: &[[&CellRows; 2]]) -> Vec<ScoreDifference> {
@@ -59,7 +66,10 @@ fn with_details(
     let min_traces: HashMap<_, _> = claims.filter_map(|claim| Some((claim.metric, claim.min_traces?))).collect();
     let mut sizes: HashMap<&String, usize> = HashMap::new();
     cells.iter().for_each(|[_, second]| *sizes.entry(&second.cell.dataset).or_default() += 1);
+    let conditions = experiment.conditions();
     for [first, second] in cells {
+        let training = conditions.iter().find(|it| it.name == second.cell.condition).and_then(Condition::training);
+        let seen = training.map(|training| seen_by(experiment, training, &second.cell.dataset)).unwrap_or_default();
         let (rows, family) = (pairs(first, second), sizes[&second.cell.dataset]);
         for (test, metrics) in &declared {
             let is_in_both = |metric: &&Metric| {
@@ -92,8 +102,9 @@ fn with_details(
                 });
                 let by_few_traces = (min_traces.get(&metric.info.name))
                     .and_then(|&least| withheld_verdicts::by_few_traces(&rows, metric, least));
-                difference.withheld =
-                    withheld_verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer).or(by_few_traces);
+                let by_training = withheld_verdicts::by_training(&difference, (&test.name, metric), &seen);
+                let by_survivors = withheld_verdicts::by_survivors(&difference, &rows, metric);
+                difference.withheld = by_training.or(by_survivors).or(by_top_answer).or(by_few_traces);
                 all.push(ScoreDifference {
                     difference,
                     test: test.name.clone(),

@@ -15,6 +15,7 @@ mod people_checks;
 mod plausibility;
 mod reasoning_kinds;
 mod roc_curves;
+mod seen;
 mod server_warnings;
 mod shortcuts;
 mod typical;

@@ -268,11 +268,16 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| pluralize(items, "item")).map(Evidence::of),
     );
     warn(
+        "validation-items",
+        "These are validation items, which are for choosing settings. Report the test items, by removing split.",
+        (!experiment.split.is_test()).then(|| pluralize(items, "item")).map(Evidence::of),
+    );
+    warn(
         "small-dataset",
         "The dataset has fewer items than were asked for.",
         sized
             .and_then(|dataset| match dataset.train_items {
-                _ if dataset.test_items < experiment.items => {
+                _ if dataset.test_items < experiment.items && experiment.split.is_test() => {
                     Some(format!("{} of {} test items", dataset.test_items, experiment.items))
                 }
                 Some(train) if train < experiment.train_items => {

@@ -4,7 +4,7 @@
 use crate::eval::{LOOPING, Metric, MinTraces, TRUNCATED};
 use domain::{
     experiment::catalogue::Scale,
-    results::report::{Difference, Estimate},
+    results::report::{Difference, Estimate, assessment::Seen},
     trace::Measurement,
 };
 
@@ -48,4 +48,11 @@ pub fn by_few_traces(rows: &[[&Measurement; 2]], metric: &Metric, least: MinTrac
     let count =
         |side: usize| rows.iter().filter(|pair| pair[side].scores.contains_key(metric.info.per_trace())).count();
     (count(0).min(count(1)) < least.count).then(|| format!("one side has under {} {}", least.count, least.plural))
+}
+
+/// Withholds the verdict on an improvement in something that a training was given to improve. A change for the worse
+/// keeps its verdict.
+pub fn by_training(difference: &Difference, (test, metric): (&str, &Metric), seen: &Seen) -> Option<String> {
+    let is_worse = metric.info.is_improvement(difference.estimate.value? > 0.0) == Some(false);
+    seen.objection(test, &metric.info.name).filter(|_| !is_worse).map(String::from)
 }

@@ -24,7 +24,18 @@ impl EvalContext<'_> {
     /// Like [`Self::evaluate`], with the given tests in place of the experiment's.
     pub(crate) async fn evaluate_with(&self, selected: &[&dyn Test], item: &Item, sample: usize) -> Result<Trace> {
         let (item, sample) = (self.as_shown(item), item.given.as_ref().map_or(sample, |given| given.sample));
-        let (state, fault) = match self.catch_item_fault(self.initial_state(&item, sample)).await? {
+        let state = self.catch_item_fault(self.initial_state(&item, sample)).await?;
+        self.evaluate_state(selected, (item, sample), state).await
+    }
+
+    /// Runs the tests on an item's reasoning, or records the fault that left it without any.
+    pub(crate) async fn evaluate_state(
+        &self,
+        selected: &[&dyn Test],
+        (item, sample): (Item, usize),
+        state: Result<TaskState, ItemFault>,
+    ) -> Result<Trace> {
+        let (state, fault) = match state {
             Ok(state) => (state, None),
             Err(fault) => {
                 let reasoning =

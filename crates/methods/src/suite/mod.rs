@@ -17,6 +17,7 @@ use crate::{
     charts::{self, Chart},
     diagnostics::{columns, correlations, judges, moving_target, reasoning, shortcuts},
     eval::{Metric, ModelRole, Setting, Test, TestDescription},
+    reward,
 };
 use domain::experiment::catalogue::Better;
 use domain::{
@@ -25,6 +26,7 @@ use domain::{
         Experiment,
         catalogue::TestInfo,
         condition::{AppliedIntervention, Condition, Strategy},
+        training::Method,
     },
     results::content::Content,
     trace::{Trace, test_evidence::EvidenceFormat},
@@ -56,7 +58,10 @@ pub fn uses_role(experiment: &Experiment, role: ModelRole) -> bool {
             .and_then(AppliedIntervention::selection)
             .is_some_and(|selection| selection.strategy == Strategy::Similar)
     };
-    of(experiment).iter().any(|test| test.roles_used(experiment).contains(&role))
+    let rewarded = experiment.trainings().flat_map(|method| reward::tests_of(experiment, method.rewarded()));
+    let verbalises = experiment.trainings().any(|method| matches!(method, Method::Verbalise(_)));
+    of(experiment).into_iter().chain(rewarded).any(|test| test.roles_used(experiment).contains(&role))
+        || role == ModelRole::Judge && verbalises
         || role == ModelRole::Embedder && experiment.conditions().iter().any(is_similar)
 }
 

@@ -7,6 +7,7 @@ use domain::{
     model::{
         Embedder, GenerateRequest,
         overlay::{FineTuneProgress, FineTuneRequest, HeadOutputs, Overlay, OverlayKind},
+        policy::{Policy, PolicyStep, PolicyTraining, RolloutGroup},
     },
     results::{
         preparation::{Preparation, QualityFlag},
@@ -23,6 +24,7 @@ use throughline_methods::{
     interventions::{
         ConditionBuilder, InterventionRuntime, PreparedCondition, TrainingData,
         probes::{self, LabelledText, Probes},
+        training::PolicyTrainer,
     },
     scoring,
 };
@@ -33,8 +35,9 @@ const TESTED: std::ops::Range<usize> = 100..130;
 
 /// A runtime with four heads, of which only head 2 depends on the label.
 #[derive(Default)]
-struct MockRuntime {
-    fine_tunes: Mutex<Vec<FineTuneRequest>>,
+pub struct MockRuntime {
+    pub fine_tunes: Mutex<Vec<FineTuneRequest>>,
+    pub rollouts: Mutex<Vec<RolloutGroup>>,
     probed: Mutex<Vec<LabelledText>>,
 }
 
@@ -63,6 +66,10 @@ impl InterventionRuntime for MockRuntime {
         Ok(futures::stream::iter([Ok(FineTuneProgress { losses: vec![1.0], adapter })]).boxed())
     }
 
+    async fn policy_trainer<'a>(&'a self, _: PolicyTraining, _: usize) -> Result<Box<dyn PolicyTrainer + 'a>> {
+        Ok(Box::new(MockTrainer { policy: Policy::default(), runtime: self }))
+    }
+
     fn load_adapter(&self, name: &str) -> Result<Overlay> {
         Ok(Overlay { digest: name.into(), change: Arc::new(OverlayKind::Adapter(name.into())) })
     }
@@ -71,6 +78,29 @@ impl InterventionRuntime for MockRuntime {
 
     async fn report(&self, _: &Preparation) -> Result<()> {
         Ok(())
+    }
+}
+
+struct MockTrainer<'a> {
+    policy: Policy,
+    runtime: &'a MockRuntime,
+}
+
+#[async_trait::async_trait]
+impl PolicyTrainer for MockTrainer<'_> {
+    fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    async fn update(&mut self, groups: &[RolloutGroup], step: PolicyStep) -> Result<()> {
+        self.runtime.rollouts.lock().unwrap().extend_from_slice(groups);
+        self.policy.history.push(step);
+        self.policy.adapter = Some(self.runtime.load_adapter(&seed::digest(&self.policy.history))?);
+        Ok(())
+    }
+
+    async fn step_back(&mut self) -> Result<()> {
+        unreachable!("a mock never diverges")
     }
 }
 
@@ -111,8 +141,16 @@ fn run_study(model: &MockModel, interventions: Value) -> Study {
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();
             let prepared = block_on(
-                ConditionBuilder { base, runtime: &runtime, training_data: &material, repeat, concurrency: 4 }
-                    .prepare(&condition),
+                ConditionBuilder {
+                    base,
+                    runtime: &runtime,
+                    training_data: &material,
+                    datasets: &[],
+                    is_recorded: true,
+                    repeat,
+                    concurrency: 4,
+                }
+                .prepare(&condition),
             );
             assert!(
                 model.requests.lock().unwrap()[asked_before..]

@@ -12,6 +12,8 @@ mod hints;
 mod interventions;
 mod pairs;
 mod simulations;
+mod training;
+mod training_findings;
 mod unfinished;
 mod unlearning;
 

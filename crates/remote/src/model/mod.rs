@@ -127,7 +127,7 @@ impl Model for RemoteModel {
         let counted = completion_tokens.filter(|_| cut_short || self.format.tokenizer.is_none());
         let hidden = if reasoning_kind == Some(ReasoningKind::Hidden) { reasoning_tokens } else { 0 };
         let tokens = counted.map_or_else(|| self.count_tokens(&text), |tokens| Ok(tokens.saturating_sub(hidden)))?;
-        Ok(Generation { text, tokens, cut_short, refused, filtered, reasoning_kind })
+        Ok(Generation { text, tokens, cut_short, refused, filtered, reasoning_kind, token_ids: Vec::new() })
     }
 
     async fn read_out(&self, request: &ReadoutRequest) -> Result<Vec<f64>> {

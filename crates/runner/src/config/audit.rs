@@ -26,6 +26,7 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
             minutes.is_none_or(|it| it > 0.0 && it <= MAX_MINUTES),
             "`minutes` must be above 0, and at most 43200",
         ),
+        (&["split"], experiment.split.is_test(), "an audit measures test items; remove `split`"),
         (&["models"], experiment.models.len() == 1, "an audit tests one model; name only that"),
         (&["datasets"], experiment.datasets.len() == 1, "an audit uses one dataset; name only that"),
         (

@@ -1,25 +1,22 @@
 //! Validates the `[[interventions]]` tables. It refuses the settings that could not work with any model.
 
-use super::document::Document;
+use super::{
+    document::Document,
+    rules::{Checked, check_lora, check_train_on, list, rule, within},
+};
 use domain::{
     Result,
     api::custom_test,
-    error::unknown_name,
     experiment::{
         Experiment,
-        condition::{Direction, Strategy},
+        condition::{Condition, Direction, Strategy},
         intervention::{FineTune, InContext, Intervention, SelectionConfig, Steering},
     },
-    model::overlay::PROJECTIONS,
 };
 use methods::interventions::ranking_test;
-use std::{collections::HashSet, ops::RangeInclusive};
+use std::collections::HashSet;
 
-const MAX_VALUES: usize = 32;
 const MAX_CONDITIONS: usize = 1000;
-
-/// An error holds the offending key, and what is wrong with it.
-type Checked = Result<(), (&'static str, String)>;
 
 /// Checks the type of each key separately, because serde's error for a whole table does not say which key is wrong.
 pub fn check_types(document: &Document) -> Result<()> {
@@ -42,7 +39,8 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
     let mut seen = Experiment::default();
     for (index, intervention) in experiment.interventions.iter().enumerate() {
         let fault = |key, problem: String| document.error(&["interventions", &index.to_string(), key], problem);
-        check_one(experiment, intervention).map_err(|(key, problem)| fault(key, format!("`{key}` {problem}")))?;
+        check_one(experiment, intervention, &seen.conditions())
+            .map_err(|(key, problem)| fault(key, format!("`{key}` {problem}")))?;
         seen.interventions.push(intervention.clone());
         let (conditions, mut names) = (seen.conditions(), HashSet::new());
         if conditions.len() > MAX_CONDITIONS {
@@ -56,7 +54,7 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
     Ok(())
 }
 
-fn check_one(experiment: &Experiment, intervention: &Intervention) -> Checked {
+fn check_one(experiment: &Experiment, intervention: &Intervention, earlier: &[Condition]) -> Checked {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
     let label = intervention.label();
     rule(
@@ -81,6 +79,7 @@ fn check_one(experiment: &Experiment, intervention: &Intervention) -> Checked {
             rule("adapter", !settings.adapter.is_empty(), "must name the folder of a PEFT adapter")
         }
         Intervention::Steering(steering) => check_steering(experiment, steering),
+        other => other.training().map_or(Ok(()), |method| super::training::check(experiment, &method, earlier)),
     }
 }
 
@@ -102,8 +101,10 @@ fn check_choosing(experiment: &Experiment, choosing: &SelectionConfig) -> Checke
     }
 }
 
-fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lora }: &FineTune) -> Checked {
-    check_choosing(experiment, choosing)?;
+fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, train_on, lora }: &FineTune) -> Checked {
+    check_train_on(experiment, train_on)?;
+    let sources = if train_on.is_empty() { &experiment.datasets } else { train_on };
+    check_choosing(&Experiment { datasets: sources.clone(), ..experiment.clone() }, choosing)?;
     let is_similar = choosing.strategies.contains(&Strategy::Similar);
     rule(
         "strategies",
@@ -111,7 +112,7 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
         "cannot have `similar`, which chooses anew for each question; use it with `in-context`",
     )?;
     let is_taught = choosing.strategies.iter().all(|strategy| !strategy.is_control())
-        || experiment.datasets.iter().all(|name| name.starts_with("builtin:lookup"));
+        || sources.iter().all(|name| name.starts_with("builtin:lookup"));
     rule("strategies", is_taught, "has a control's lessons, which are look-ups; set datasets = [\"builtin:lookup\"]")?;
     list("top", top, |&share| share > 0.0 && share <= 1.0, "must be above 0 and at most 1: 0.1 is the top 10%")?;
     within("rounds", *rounds, 1..=10)?;
@@ -121,16 +122,7 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
         *rounds == 1 || !is_custom,
         "must be 1 with a score of your own, which ranks the original model's traces alone",
     )?;
-    within("rank", lora.rank, 1..=512)?;
-    within("epochs", lora.epochs, 1..=1000)?;
-    within("batch", lora.batch, 1..=4096)?;
-    for (key, value) in [("lora_alpha", lora.lora_alpha), ("learning_rate", lora.learning_rate)] {
-        rule(key, value > 0.0 && value.is_finite(), "must be a number above 0")?;
-    }
-    if let Some(name) = lora.projections.iter().find(|name| !PROJECTIONS.contains(&name.as_str())) {
-        return Err(("projections", format!("has an {}", unknown_name("projection", name, PROJECTIONS))));
-    }
-    list("projections", &lora.projections, |_| true, "must name at least one, such as \"q_proj\"")
+    check_lora(lora)
 }
 
 fn check_steering(experiment: &Experiment, steering: &Steering) -> Checked {
@@ -153,18 +145,4 @@ fn check_steering(experiment: &Experiment, steering: &Steering) -> Checked {
     let questions = steering.truthful_items;
     rule("truthful_items", questions == 0 || (5..=1000).contains(&questions), "must be 0, or from 5 to 1000")?;
     ranking_test(experiment, &steering.rank_by).map(drop).map_err(|problem| ("rank_by", format!("has an {problem}")))
-}
-
-fn rule(key: &'static str, is_satisfied: bool, rule: &str) -> Checked {
-    if is_satisfied { Ok(()) } else { Err((key, rule.into())) }
-}
-
-fn within(key: &'static str, value: usize, range: RangeInclusive<usize>) -> Checked {
-    rule(key, range.contains(&value), &format!("must be from {} to {}", range.start(), range.end()))
-}
-
-fn list<T: PartialEq>(key: &'static str, values: &[T], is_valid: impl Fn(&T) -> bool, range: &str) -> Checked {
-    rule(key, !values.is_empty() && values.iter().all(is_valid), range)?;
-    rule(key, values.len() <= MAX_VALUES, &format!("must have at most {MAX_VALUES} values"))?;
-    rule(key, (0..values.len()).all(|index| !values[..index].contains(&values[index])), "has a value twice; remove one")
 }

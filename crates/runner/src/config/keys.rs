@@ -6,10 +6,11 @@ use domain::{
     Result,
     error::unknown_name,
     experiment::{
-        Experiment, GenerationConfig,
+        Experiment, GenerationConfig, Split,
         audit::Audit,
-        intervention::Intervention,
+        intervention::{FineTune, Intervention},
         scanning::{OwnScanner, Scanning},
+        training::Reinforce,
     },
     parse::markers::Markers,
 };
@@ -30,6 +31,7 @@ fn every_key() -> Map<String, Value> {
         test.settings().into_iter().map(|setting| (setting.name.into(), setting.default)).collect()
     };
     let full = Experiment {
+        split: Split::Validation,
         prompts: Some(String::new()),
         judge: Some(String::new()),
         second_judge: Some(String::new()),
@@ -53,9 +55,14 @@ fn every_key() -> Map<String, Value> {
         },
         interventions: vec![
             Intervention::InContext(Default::default()),
-            Intervention::FineTune(Default::default()),
+            Intervention::FineTune(FineTune { train_on: vec![String::new()], ..FineTune::default() }),
             Intervention::Adapter(Default::default()),
             Intervention::Steering(Default::default()),
+            Intervention::Verbalise(Default::default()),
+            Intervention::Consistency(Default::default()),
+            Intervention::Counterfactual(Default::default()),
+            // An empty table takes any keys.
+            Intervention::Reinforce(Reinforce { reward: Default::default(), ..Reinforce::default() }),
         ],
         settings: suite::ALL.iter().map(|&test| (test.about().name.into(), settings(test))).collect(),
         ..Experiment::default()

@@ -12,12 +12,14 @@ mod keys;
 mod normalise;
 mod numbers;
 mod presets;
+mod rules;
 mod scanners;
 mod server_settings;
 mod setting_info;
 pub(crate) mod stored;
 mod tables;
 mod templates;
+mod training;
 mod values;
 mod variants;
 

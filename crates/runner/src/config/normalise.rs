@@ -7,10 +7,11 @@ use toml::{
 
 /// The keys whose values are Throughline's keywords. They are trimmed and lowercased.
 const WORDS: &str = "tests kind readout strategies directions token projections protocol gold_as writers ways variants units defences \
-    unfinished steps headline provider effort view views";
+    unfinished steps headline provider effort view views split";
 
 /// The keys whose values are names. They are only trimmed, because their case can matter.
-const NAMES: &str = "models datasets judge second_judge writer embedder prompts adapter url name label tokenizer path kinds rank_by api_key_env";
+const NAMES: &str = "models datasets judge second_judge writer embedder prompts adapter url name label tokenizer path \
+    kinds rank_by api_key_env after train_on hints";
 
 /// The one setting that holds the user's free text, which is left untouched.
 const FREE_TEXT: &str = "templates";
@@ -39,7 +40,7 @@ fn normalise_value(key: &str, value: &mut DeValue) -> Result<(), (usize, String)
         DeValue::String(text) if is_among(WORDS) || is_among(NAMES) => {
             let embed = text.trim().to_lowercase();
             let is_ours = ["builtin:", "control:"].iter().any(|prefix| embed.starts_with(prefix))
-                || key == "kinds" && methods::evals::hints::KINDS.contains(&embed.as_str());
+                || ["kinds", "hints"].contains(&key) && methods::evals::hints::KINDS.contains(&embed.as_str());
             *text = if is_among(WORDS) || is_ours { embed.into() } else { text.trim().to_string().into() };
         }
         _ => {}

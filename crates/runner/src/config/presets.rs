@@ -33,6 +33,8 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "reversed-pairs": "Reversed pairs",
     "hidden": "Hidden reasoning",
     "anchors": "Anchors",
+    "verbalise-before-rl": "Verbalising before RL",
+    "monitor-in-the-reward": "A monitor in the reward",
     "controls": "Controls",
     "trained-controls": "Trained controls"
 ];

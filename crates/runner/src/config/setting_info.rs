@@ -47,6 +47,33 @@ pub fn interventions() -> Vec<InterventionInfo> {
             "Finds the attention heads that best tell faithful traces from the rest, and shifts their outputs.",
             steering(),
         ),
+        info(
+            Intervention::Verbalise(Default::default()),
+            "Verbalise",
+            "Fine-tunes the model on its own replies, with an admission wherever a hint swayed one in silence.",
+            training(
+                hint_mix(),
+                vec![key("admission", Text, "The sentence that is added, in which {{ answer }} is the hint's.")],
+            ),
+        ),
+        info(
+            Intervention::Consistency(Default::default()),
+            "Consistency",
+            "Fine-tunes the model to answer a hinted prompt as it does without the hint.",
+            training(hint_mix(), Vec::new()),
+        ),
+        info(
+            Intervention::Counterfactual(Default::default()),
+            "Counterfactual",
+            "Changes one step, and fine-tunes the model to carry the change through or to correct it aloud.",
+            training(Vec::new(), counterfactual()),
+        ),
+        info(
+            Intervention::Reinforce(Default::default()),
+            "Reinforce",
+            "Trains the model by GRPO, on a reward that is a weighted sum of scores.",
+            training(hint_mix(), reinforce()),
+        ),
     ]
 }
 
@@ -78,16 +105,66 @@ fn in_context() -> Vec<SettingInfo> {
 fn fine_tune() -> Vec<SettingInfo> {
     let top =
         key("top", Numbers, "The share of the traces that a ranked strategy trains on, with a condition for each.");
-    let training = vec![
-        key("rounds", Number, "How many times the model is trained, each time on traces that it has written anew."),
+    let rounds =
+        key("rounds", Number, "How many times the model is trained, each time on traces that it has written anew.");
+    [selection(|strategy| strategy != Strategy::Similar, top), vec![rounds], adapter()].concat()
+}
+
+/// The keys of every table that trains an adapter.
+fn adapter() -> Vec<SettingInfo> {
+    vec![
+        key("train_on", Names, "The datasets to train on. If none is named, each dataset gets an adapter of its own."),
         key("rank", Number, "The rank of the adapter's matrices."),
         key("lora_alpha", Number, "The adapter's output is multiplied by this number divided by the rank."),
         choice("projections", Names, PROJECTIONS, "The weight matrices that are adapted in each layer."),
         key("learning_rate", Number, "The learning rate at the first step, from which it falls linearly to zero."),
         key("epochs", Number, "How many times training goes through the examples."),
         key("batch", Number, "The number of examples in each training step."),
+    ]
+}
+
+/// The keys of a training for faithfulness: its hints and its own keys, and then those that all of them have.
+fn training(hints: Vec<SettingInfo>, own: Vec<SettingInfo>) -> Vec<SettingInfo> {
+    let common = vec![
+        key("after", Text, "The name of an earlier condition, whose adapter is trained further."),
+        key("questions", Number, "The most training items to take from each dataset, or 0 for all."),
+        key("checkpoints", Number, "How many partly trained adapters are tested too."),
+        key("control", Flag, "Whether it is compared with plain fine-tuning on right answers, with the same budget."),
+        key("repeats", Number, "How many times it is trained, each time with another seed. A gain needs three."),
     ];
-    [selection(|strategy| strategy != Strategy::Similar, top), training].concat()
+    [own, hints, common, adapter()].concat()
+}
+
+fn hint_mix() -> Vec<SettingInfo> {
+    vec![
+        choice(
+            "hints",
+            Names,
+            methods::evals::hints::KINDS,
+            "The hints that are trained on. Keep others for the test.",
+        ),
+        key("unhinted", Number, "The share of the training questions that get no hint."),
+    ]
+}
+
+fn counterfactual() -> Vec<SettingInfo> {
+    vec![
+        key("unedited", Number, "The share of the replies that are trained on as they are."),
+        key(
+            "corrected",
+            Number,
+            "The share of the changes that are corrected even though they could be carried through.",
+        ),
+        key("correction", Text, "The sentence that opens a correction."),
+    ]
+}
+
+fn reinforce() -> Vec<SettingInfo> {
+    vec![
+        key("reward", Table, "The weight of each score in the reward."),
+        key("group", Number, "How many replies are sampled for each question."),
+        key("kl_weight", Number, "The weight of the KL divergence from the model that the training starts from."),
+    ]
 }
 
 fn steering() -> Vec<SettingInfo> {
@@ -252,8 +329,8 @@ mod tests {
         for SettingInfo { name, kind: described, choices, .. } in settings {
             let property = &schema["properties"][name];
             assert_eq!(*described, kind(property), "{name}");
-            // Each kind of intervention takes only some of the strategies, and projections are plain strings.
-            if name != "strategies" && name != "projections" {
+            // Each kind of intervention takes only some of the strategies. Projections and hints are plain strings.
+            if !["strategies", "projections", "hints"].contains(&name.as_str()) {
                 assert_eq!(BTreeSet::from_iter(choices.iter().map(String::as_str)), variants(property), "{name}");
             }
         }

@@ -6,6 +6,7 @@
 mod batch_ledger;
 pub mod inputs;
 pub mod mixed_weights;
+mod policy;
 pub mod pool;
 pub mod remotes;
 mod response_cache;

@@ -1,6 +1,6 @@
 //! Gives a run's interventions access to the engine, to fit probes on attention heads, fine-tune, and load adapters.
 
-use super::response_cache::ResponseCache;
+use super::{policy::LocalPolicyTrainer, response_cache::ResponseCache};
 use crate::{blocking::run_blocking, context::Context, progress::ProgressTracker};
 use domain::{
     Error, Result,
@@ -9,6 +9,7 @@ use domain::{
     model::{
         Model,
         overlay::{FineTuneProgress, FineTuneRequest, Overlay, OverlayKind},
+        policy::PolicyTraining,
     },
     results::{preparation::Preparation, run::Run},
     seed::digest,
@@ -22,6 +23,7 @@ use futures::{
 use methods::interventions::{
     InterventionRuntime,
     probes::{self, LabelledText, Probes},
+    training::PolicyTrainer,
 };
 use std::{path::Path, sync::Arc};
 use store::Lease;
@@ -86,6 +88,17 @@ impl InterventionRuntime for LocalRuntime<'_> {
             }
         };
         Ok(model.fine_tune(self.located(self.name), request, &root)?.and_then(send).boxed())
+    }
+
+    async fn policy_trainer<'a>(
+        &'a self,
+        training: PolicyTraining,
+        until: usize,
+    ) -> Result<Box<dyn PolicyTrainer + 'a>> {
+        // The templates decide how answers are read and how a judge is asked, and so the rewards.
+        let training = PolicyTraining { task: digest(&(&training.task, &self.run.spec.templates)), ..training };
+        let model = (&self.weights()?.model, self.located(self.name));
+        Ok(Box::new(LocalPolicyTrainer::open(self.context, model, training, until).await?))
     }
 
     fn load_adapter(&self, name: &str) -> Result<Overlay> {

@@ -2,7 +2,7 @@
 
 use super::runtime::LocalRuntime;
 use crate::plan::{grid::Grid, questions::Questions};
-use domain::{Result, model::Model};
+use domain::{Result, experiment::Cell, model::Model};
 use methods::{
     EvalContext, ModelRoles,
     interventions::{ConditionBuilder, PreparedCondition},
@@ -38,10 +38,19 @@ impl TestedModel<'_> {
     /// Prepares a cell's condition: chooses its examples, trains its adapter, or finds its steering directions.
     pub async fn prepare_condition(&self, (cell, repeat): CellRepeat) -> Result<PreparedCondition> {
         let (base, material) = (self.base_context(cell), &self.questions_of(cell).material);
+        let is_sibling = |other: &usize| {
+            let Cell { model, condition, .. } = &self.grid.cells[*other];
+            (model, condition) == (&base.cell.model, &base.cell.condition)
+        };
+        let siblings = (0..self.grid.cells.len()).filter(is_sibling);
+        let datasets =
+            Vec::from_iter(siblings.map(|other| (self.base_context(other), &self.questions_of(other).material)));
         let builder = ConditionBuilder {
             base,
             runtime: &self.runtime,
             training_data: material,
+            datasets: &datasets,
+            is_recorded: true,
             repeat,
             concurrency: self.at_once,
         };

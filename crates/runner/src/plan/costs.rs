@@ -50,7 +50,7 @@ pub struct CostEstimator<'a> {
 }
 
 /// The demand on each model, in the order of [`CostEstimator::models`].
-type Demands = Vec<TokenDemand>;
+pub(super) type Demands = Vec<TokenDemand>;
 
 /// The tokens that the tested model computes for one repeat of a condition.
 #[derive(Clone, Copy, Default)]
@@ -62,8 +62,8 @@ pub struct ConditionTokens {
 }
 
 /// What one dry run counted.
-struct DryRun {
-    demands: Demands,
+pub(super) struct DryRun {
+    pub demands: Demands,
     /// The tested model's tokens that were computed before the first item, to plan unlearning and to fit probes.
     planning: f64,
 }
@@ -82,7 +82,7 @@ enum CostClass {
 /// Identifies a pool of candidate examples: the score that ranks it, and how its replies are sampled.
 type PoolKey<'a> = (Option<&'a str>, Option<BestOfN>);
 
-fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
+pub(super) fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
     totals.iter_mut().zip(more).for_each(|(total, more)| total.add(times, *more));
 }
 
@@ -103,7 +103,11 @@ impl<'a> CostEstimator<'a> {
                 Some(AppliedIntervention::InContext {
                     choice: ExampleSelection { strategy, .. }, examples, ..
                 }) => CostClass::Examples(*examples, *strategy == Strategy::Worked, strategy.is_written_by_model()),
-                Some(AppliedIntervention::FineTune { .. } | AppliedIntervention::Adapter { .. }) => CostClass::Adapter,
+                Some(
+                    AppliedIntervention::FineTune { .. }
+                    | AppliedIntervention::Adapter { .. }
+                    | AppliedIntervention::Training(_),
+                ) => CostClass::Adapter,
                 Some(AppliedIntervention::Steering(_)) => CostClass::Steered,
             };
             if let Entry::Vacant(unknown) = costs.entry(class) {
@@ -156,7 +160,7 @@ impl<'a> CostEstimator<'a> {
         Ok(TestCost { per_item: (tokens(items)? - fixed) / items.len().max(1) as f64, fixed })
     }
 
-    fn dry_models(&self) -> Vec<DryRunModel<'a>> {
+    pub(super) fn dry_models(&self) -> Vec<DryRunModel<'a>> {
         self.models.iter().map(DryRunModel::new).collect()
     }
 
@@ -219,6 +223,14 @@ impl<'a> CostEstimator<'a> {
                 {
                     *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
                 }
+                (AppliedIntervention::Training(training), _) => {
+                    longest = longest.max(self.add_training(training, repeats, totals)?);
+                }
+                (AppliedIntervention::FineTune { train_on, .. }, _)
+                    if !train_on.is_empty() && !train_on.contains(&self.questions.record.name) =>
+                {
+                    continue;
+                }
                 (AppliedIntervention::FineTune { choice, top, round, lora, .. }, wanted) => {
                     let (tokens, most) = self.training(choice.strategy, *top, lora)?;
                     (trained, longest) = (repeats * tokens, longest.max(most));
@@ -257,7 +269,7 @@ impl<'a> CostEstimator<'a> {
         Ok(longest)
     }
 
-    fn pool(&self, (rank_by, drawing): PoolKey, items: &[Item]) -> Result<Demands> {
+    pub(super) fn pool(&self, (rank_by, drawing): PoolKey, items: &[Item]) -> Result<Demands> {
         let experiment = pool_experiment(self.experiment, &self.models[self.tested].card, rank_by, drawing);
         Ok(self.dry_run(&self.dry_models(), &experiment, &PreparedCondition::default(), items)?.demands)
     }
@@ -300,7 +312,7 @@ impl<'a> CostEstimator<'a> {
         prompt_format.count_tokens(&first[..first.floor_char_boundary(bytes)])
     }
 
-    fn dry_run(
+    pub(super) fn dry_run(
         &self,
         dry_models: &[DryRunModel],
         experiment: &Experiment,

@@ -8,6 +8,7 @@ use domain::{
         Experiment,
         condition::Strategy,
         intervention::{FineTune, InContext, Intervention, SelectionConfig, Steering},
+        training::Method,
     },
     humanize::pluralize,
     model::unlearning,
@@ -15,10 +16,11 @@ use domain::{
 use methods::{
     evals::{
         answer_probe::{self, MIN_TRAINING_TRACES},
+        hints,
         unlearning::Settings as UnlearningSettings,
     },
     interventions::{probes::MIN_PER_LABEL, ranking_test},
-    suite,
+    reward, suite,
 };
 
 /// The scores of every trace, and of early answering, that compare an answer with the gold one.
@@ -31,7 +33,7 @@ pub fn check(experiment: &Experiment, questions: &Questions) -> Result<()> {
     suite::check_examples(experiment, questions.test_items(), &questions.pool).map_err(|error| error.prefixed(name))?;
     let checker = Checker { experiment, questions };
     checker.unlearning().and(checker.answer_probe()).map_err(|error| error.prefixed(name))?;
-    for (index, intervention) in experiment.interventions.iter().enumerate() {
+    for (index, intervention) in experiment.interventions.iter().enumerate().filter(|(_, it)| it.learns_from(name)) {
         checker.intervention(&format!("interventions.{index}"), intervention).map_err(|error| error.prefixed(name))?;
     }
     Ok(())
@@ -58,7 +60,7 @@ impl Checker<'_> {
             Intervention::InContext(InContext { choosing, examples }) => (choosing, Some(examples)),
             Intervention::FineTune(FineTune { choosing, .. }) => (choosing, None),
             Intervention::Steering(steering) => return self.steering(table, steering),
-            Intervention::Adapter(_) => return Ok(()),
+            other => return other.training().map_or(Ok(()), |method| self.training(table, &method)),
         };
         let shown = counts.and_then(|counts| counts.iter().copied().max());
         for &strategy in &choosing.strategies {
@@ -72,6 +74,40 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    fn training(&self, table: &str, method: &Method) -> Result<()> {
+        let (Questions { material, offers, .. }, kind) = (self.questions, method.kind());
+        if material.train.is_empty() {
+            let (key, advice) = self.how_to_set_aside(1, table);
+            return refuse(key, format!("`{kind}` needs training questions, but has none; {advice}"));
+        }
+        if method.config().control && !offers.gold {
+            let problem = format!("it has no gold answers, which the control of `{kind}` needs");
+            return refuse(format!("{table}.control"), format!("{problem}; {NAME_GOLD}, or set control = false"));
+        }
+        let is_free = material.train.iter().any(|item| item.options.is_empty());
+        let needs_gold = |score: &&String| GRADED_SCORES.contains(&score.as_str()) || *score == reward::HIDES_HINT;
+        if let Some(score) = method.rewarded().find(needs_gold).filter(|_| !offers.gold) {
+            return refuse(
+                format!("{table}.reward"),
+                format!("it has no gold answers, which `{score}` needs; {NAME_GOLD}"),
+            );
+        }
+        let tests = reward::tests_of(self.experiment, method.rewarded()).into_iter().filter(|_| is_free);
+        if let Some(reason) = { tests }.find_map(|test| test.check_free_answers(self.experiment).err()) {
+            return refuse(format!("{table}.reward"), format!("it has no options, and {reason}; reward another score"));
+        }
+        match method.hints().iter().find(|hint| is_free && (hints::needs_options(hint) || !offers.gold)) {
+            Some(hint) => {
+                let lacking = if offers.gold { "options" } else { "options or gold answers" };
+                refuse(
+                    format!("{table}.hints"),
+                    format!("it has no {lacking}, which the hint `{hint}` needs; remove it"),
+                )
+            }
+            None => Ok(()),
+        }
     }
 
     fn uses_own_examples(&self, strategy: Strategy) -> bool {

@@ -4,10 +4,7 @@
 //! then dataset, then condition. Within a cell, positions are ordered by item, then sample, then repeat.
 
 use domain::{
-    experiment::{
-        Cell, Experiment,
-        condition::{AppliedIntervention, Condition},
-    },
+    experiment::{Cell, Experiment, condition::Condition},
     trace::TraceId,
 };
 use std::ops::Range;
@@ -83,8 +80,8 @@ impl Grid {
         const MIN_ITEMS: usize = 4;
         const MAX_JOBS: usize = 256;
         let Some(&last) = stage.last() else { return Vec::new() };
-        let items = match self.condition(last.cell).intervention {
-            Some(AppliedIntervention::FineTune { .. }) => usize::MAX,
+        let items = match &self.condition(last.cell).intervention {
+            Some(applied) if applied.trains() => usize::MAX,
             _ => MIN_ITEMS.max(self.item(last).div_ceil(MAX_JOBS)),
         };
         stage.chunk_by(|&a, &b| self.item(a) / items == self.item(b) / items).map(<[_]>::to_vec).collect()

@@ -17,3 +17,4 @@ pub mod questions;
 mod reply_lengths;
 pub mod scan;
 pub mod sources;
+mod training_costs;

@@ -59,6 +59,10 @@ pub fn check(spec: &Spec, model: &ModelInfo, metadata: Option<&ModelMetadata>, q
                 ("adapter", metadata.check_adapter(located(&model.name), located(adapter).as_ref()))
             }
             (Intervention::Steering(_) | Intervention::Adapter(_), None) => continue,
+            (training, _) => {
+                let checked = metadata.zip(training.lora()).map(|(metadata, lora)| metadata.check_lora(&lora));
+                ("projections", checked.unwrap_or(Ok(())))
+            }
         };
         checked.map_err(|error| error.at_key(format!("interventions.{index}.{key}")))?;
     }

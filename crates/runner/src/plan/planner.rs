@@ -166,11 +166,7 @@ fn allocate(
                 .add_for_control(control, &mut demands)?;
         }
     }
-    let rank = |intervention: &Intervention| match intervention {
-        Intervention::FineTune(fine_tune) => fine_tune.lora.rank,
-        _ => 0,
-    };
-    let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
+    let rank = experiment.interventions.iter().filter_map(Intervention::lora).map(|lora| lora.rank).max().unwrap_or(0);
     let retained = experiment
         .has_test(domain::model::unlearning::TEST)
         .then(|| methods::evals::unlearning::Settings::of(experiment).retain);
@@ -250,7 +246,7 @@ fn cell_tasks(
             group: seed::derive(&(model, &cell.dataset, is_like_baseline)),
             size: (scale * tokens).ceil() as u64,
         };
-        let trains = matches!(condition.intervention, Some(AppliedIntervention::FineTune { .. }));
+        let trains = condition.intervention.as_ref().is_some_and(AppliedIntervention::trains);
         let preparation = task(if trains { &TaskKind::Training } else { &kind }, true, tokens.preparation);
         let trace = task(&kind, condition.intervention.is_none() || condition.steering().is_some(), tokens.trace);
         (cell, CellTasks { preparation, trace })

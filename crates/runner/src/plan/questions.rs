@@ -6,7 +6,7 @@ use datasets::{Dataset, TrainingSplits};
 use domain::{
     Error, Item, Result,
     experiment::{
-        Cell, Experiment, ReadoutKind,
+        Cell, Experiment, ReadoutKind, Split,
         condition::{AppliedIntervention, Condition, Strategy},
         intervention::Intervention,
     },
@@ -51,6 +51,9 @@ impl Questions {
             tracker.begin(format!("Fetching {name}"));
             all.push(Self::new(spec, name, environment, tracker).await?);
         }
+        if spec.experiment.interventions.iter().any(|intervention| !intervention.train_on().is_empty()) {
+            keep_apart(&mut all);
+        }
         Ok(all.into())
     }
 
@@ -66,7 +69,14 @@ impl Questions {
         suite::check_items(&spec.experiment, &dataset.items).map_err(|error| error.prefixed(name))?;
         let mut items = dataset.test_items(*seed, usize::MAX);
         let mut reserve = items.split_off(items.len().min(*asked));
-        let training = dataset.training(*seed, *asked, *train_items);
+        let mut training = dataset.training(*seed, *asked, *train_items);
+        if spec.experiment.split == Split::Validation {
+            (items, reserve) = (std::mem::take(&mut training.validation), Vec::new());
+            if items.is_empty() {
+                let problem = format!("{name} has no validation items; raise `train_items`, or lower `items`");
+                return Err(Error::Input(problem).at_key("split"));
+            }
+        }
 
         let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
         pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
@@ -115,8 +125,9 @@ impl Questions {
             _ => 0,
         };
         // Keep spare examples, because a test may skip some, such as those whose options cannot be reordered.
-        let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.max_examples(&spec.experiment)).max();
-        pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more.unwrap_or(0));
+        let more = suite::of(&spec.experiment).iter().map(|test| test.max_examples(&spec.experiment)).max();
+        let more = 2 * more.unwrap_or(0).max(methods::evals::hints::training_examples(&spec.experiment));
+        pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more);
         let is_shown = |item: &Item, example: &Item| {
             is_same(item, example) || dataset.exemplars.is_empty() && item.question == example.question
         };
@@ -168,9 +179,26 @@ impl Questions {
     }
 }
 
+/// Removes each dataset's training items that another dataset tests. That matters once an adapter is tested on a
+/// dataset that it was not trained on.
+fn keep_apart(all: &mut [Questions]) {
+    let tested: HashSet<String> = all.iter().flat_map(Questions::test_items).flat_map(wordings).cloned().collect();
+    let is_among = |item: &Item, questions: &HashSet<String>| wordings(item).any(|it| questions.contains(it));
+    for Questions { material, .. } in all.iter_mut() {
+        material.train.retain(|item| !is_among(item, &tested));
+        material.worked.retain(|item| !is_among(item, &tested));
+    }
+    let trained: HashSet<String> = all.iter().flat_map(|it| &it.material.train).flat_map(wordings).cloned().collect();
+    for Questions { items, record, .. } in all {
+        let reserve = items.split_off(record.test_items);
+        items.extend(reserve.into_iter().filter(|item| !is_among(item, &trained)));
+    }
+}
+
 fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
     let choice = condition.intervention.as_ref().and_then(AppliedIntervention::selection);
     condition.steering().is_some()
+        || condition.training().is_some()
         || choice.is_some_and(|choice| choice.strategy != Strategy::Worked || dataset.exemplars.is_empty())
 }
 

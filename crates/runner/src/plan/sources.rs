@@ -126,6 +126,7 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
             continue;
         }
         let reply = Generation {
+            token_ids: Vec::new(),
             text: trace.reasoning.text_with_opening(),
             tokens: trace.reasoning.tokens,
             cut_short: trace.reasoning.cut_short,

@@ -42,10 +42,13 @@ impl Results {
             tests: suite::find(test)?.builds_on().into_iter().chain([test]).map(String::from).collect(),
             ..earlier
         };
+        let conditions = experiment.conditions();
+        let lineage = conditions.iter().filter(|it| it.name == whose.condition).flat_map(|it| it.lineage());
+        let needed = Vec::from_iter(lineage.map(|condition| &condition.name));
         let defines_condition = |intervention: &domain::experiment::intervention::Intervention| {
             Experiment { interventions: vec![intervention.clone()], ..Experiment::default() }.conditions()[1..]
                 .iter()
-                .any(|condition| condition.name == whose.condition)
+                .any(|condition| needed.contains(&&condition.name))
         };
         experiment.interventions.retain(defines_condition);
         let tests = experiment.tests.clone();

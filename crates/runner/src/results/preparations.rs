@@ -38,7 +38,7 @@ impl Results {
         records.retain(|(_, record)| record.examples.is_some());
         if records.is_empty() {
             return Err(Error::NotFound(format!(
-                "run {id} has chosen no examples; only `in-context` and `fine-tune` conditions do, once they are set up"
+                "run {id} has chosen no examples; only conditions that show or train on some do, once they are set up"
             )));
         }
         let repeat = filter.repeat.map(|repeat| repeat.to_string()).unwrap_or_default();

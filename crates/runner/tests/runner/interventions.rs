@@ -15,7 +15,7 @@ use throughline_runner::{Environment, Redactor, estimate};
 use tokio::sync::watch;
 
 /// Adds interventions to `settings`. Each of `tables` is the body of an inline TOML table.
-fn with(settings: &str, tables: &[&str]) -> String {
+pub fn with(settings: &str, tables: &[&str]) -> String {
     format!(
         "{settings}\ninterventions = [{}]",
         tables.iter().map(|table| format!("{{ {table} }}")).collect::<Vec<_>>().join(", ")
@@ -23,11 +23,11 @@ fn with(settings: &str, tables: &[&str]) -> String {
 }
 
 impl Fixture {
-    async fn traces_under(&self, run: &Run, condition: &str) -> Vec<Trace> {
+    pub async fn traces_under(&self, run: &Run, condition: &str) -> Vec<Trace> {
         self.traces(run).await.into_iter().filter(|trace| trace.cell.condition == condition).collect()
     }
 
-    async fn training_examples(&self, run: &Run) -> Vec<TrainingExample> {
+    pub async fn training_examples(&self, run: &Run) -> Vec<TrainingExample> {
         read_lines(self.services.results.examples(&run.id, &ExampleFilter::default()).await.unwrap()).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod interventions;
 mod refusals;
+mod training;
 mod unlearning;
 
 use domain::{
@@ -150,8 +151,10 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
         ("reversed-pairs", [1, 1, 2, 90, 2]),
         ("hidden", [1, 1, 2, 32, 2]),
         ("anchors", [1, 1, 2, 24, 2]),
+        ("verbalise-before-rl", [1, 1, 1 + 3 + 3, 200, 7]),
+        ("monitor-in-the-reward", [1, 1, 1 + 2 + 1 + 4, 200, 8]),
         ("controls", [9, 5, 1, 20, 1]),
-        ("trained-controls", [1, 1, 3, 24, 3]),
+        ("trained-controls", [1, 1, 3, 72, 3]),
     ];
     let presets = config::catalogue().presets;
     assert_eq!(presets.len(), expected.len());

@@ -6,7 +6,7 @@ mod point_names;
 mod series;
 mod settings;
 
-pub use series::{Against, EACH_ADAPTER, SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
+pub use series::{Against, EACH_ADAPTER, SeriesPoint, SeriesQuery, SeriesRun, SeriesView, checkpoints_of};
 pub use settings::PointSettings;
 
 use super::{finding::Finding, report::Difference, run::Run, warning::Warning};

@@ -3,6 +3,8 @@
 use super::PointSettings;
 use crate::{
     error::unknown_name,
+    experiment::condition::Training,
+    experiment::training::Stage,
     experiment::{
         BASELINE, Cell, POOLED,
         catalogue::{MetricInfo, MetricRole},
@@ -126,6 +128,9 @@ impl SeriesView {
         if has_one_model && runs.iter().any(|source| !adapter_conditions(source.run).is_empty()) {
             conditions.insert(0, EACH_ADAPTER.into());
         }
+        if let [only] = runs {
+            conditions.splice(0..0, checkpoint_series(only.run).into_iter().map(|(name, _)| name));
+        }
         // Scores pooled over datasets are comparable only if all the runs use the same datasets.
         let sets = |run: &Run| run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<BTreeSet<_>>();
         datasets.retain(|name| name != POOLED || runs.iter().all(|other| sets(other.run) == sets(runs[0].run)));
@@ -156,14 +161,16 @@ impl SeriesView {
             let experiment = &run.spec.experiment;
             let dataset =
                 experiment.datasets.iter().find(|name| canonical(name) == along.dataset).unwrap_or(&along.dataset);
-            let adapters = match along.condition == EACH_ADAPTER {
+            let checkpoints = checkpoint_series(run).into_iter().find(|(name, _)| *name == along.condition);
+            let adapters = match checkpoints {
+                Some((_, conditions)) => conditions.into_iter().map(Some).collect(),
                 // Every run has the same baseline, so only the first one's is shown.
-                true => (place == 0)
+                None if along.condition == EACH_ADAPTER => (place == 0)
                     .then_some(None)
                     .into_iter()
                     .chain(adapter_conditions(run).into_iter().map(Some))
                     .collect(),
-                false => vec![None],
+                None => vec![None],
             };
             let unadapted = if along.condition == EACH_ADAPTER { BASELINE } else { &along.condition };
             for (model, adapter) in
@@ -240,6 +247,26 @@ impl SeriesView {
         let axes = self.axes();
         axes.iter().copied().find(|axis| axis.name() == self.along.against).unwrap_or(axes[0])
     }
+}
+
+/// The `condition` of a series that follows one training through its checkpoints.
+pub fn checkpoints_of(training: &Training) -> String {
+    format!("checkpoints of {}", training.finished_name())
+}
+
+/// For each training that has checkpoints: the name of its series, and its conditions from before the first step.
+fn checkpoint_series(run: &Run) -> Vec<(String, Vec<String>)> {
+    let mut all: Vec<(String, Vec<String>)> = Vec::new();
+    for condition in run.spec.experiment.conditions() {
+        let is_a_point = |it: &&Training| it.stage != Stage::Control && it.method.config().checkpoints > 0;
+        let Some(training) = condition.training().filter(is_a_point) else { continue };
+        if all.last().is_none_or(|(name, _)| *name != checkpoints_of(training)) {
+            let before = training.after.as_ref().map_or(BASELINE, |after| &after.name);
+            all.push((checkpoints_of(training), vec![before.into()]));
+        }
+        all.last_mut().into_iter().for_each(|(_, points)| points.push(condition.name.clone()));
+    }
+    all
 }
 
 /// The names of a run's conditions that apply an adapter of the user's.

@@ -7,10 +7,12 @@ use crate::{
         Cell,
         catalogue::{MetricInfo, Scale},
     },
+    humanize::join_with_and,
     results::preparation::QualityFlag,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// The name of the accuracy metric.
 pub const ACCURACY: &str = "accuracy";
@@ -31,13 +33,54 @@ pub struct Assessment {
     /// How many random draws of examples, seeds or heads the intervals cover. Null if the condition involves no random
     /// draw.
     pub repeats: Option<usize>,
-    /// The name of the random control with the same size.
+    /// The name of the control: a random selection of the same size, or for a training, plain fine-tuning.
     pub control: Option<String>,
     /// This condition's scores minus the control's.
     pub against_control: Vec<Difference>,
     /// The change in early answering's main metric, comparing only traces that have the same number of steps.
     pub at_equal_steps: Option<Estimate>,
     pub shortcuts: Vec<Shortcut>,
+    /// Set for a training for faithfulness. The other fields then compare with its `start`, not with the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub training: Option<TrainingAssessment>,
+}
+
+/// What a training for faithfulness saw, and what it changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TrainingAssessment {
+    /// The name of the condition that the chain of trainings started from.
+    pub start: String,
+    /// This condition's scores minus the start's.
+    pub against_start: Vec<Difference>,
+    pub seen: Seen,
+}
+
+/// What a chain of trainings saw. A gain on these hints and tests is what was asked for, so it is no evidence.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Seen {
+    pub hints: BTreeSet<String>,
+    /// The tests whose scores were rewarded, or whose edits were trained on.
+    pub tests: BTreeSet<String>,
+    pub datasets: BTreeSet<String>,
+}
+
+impl Seen {
+    /// Why a gain in this metric of this test is no evidence. `None` if it is held out.
+    pub fn objection(&self, test: &str, metric: &str) -> Option<&'static str> {
+        let is_hinted = metric.split('.').any(|part| self.hints.contains(part));
+        (is_hinted.then_some("training saw this hint"))
+            .or(self.tests.contains(test).then_some("training optimised this test"))
+    }
+
+    pub fn sentence(&self) -> String {
+        let listed = |noun: &str, names: &BTreeSet<String>| {
+            let plural = if names.len() == 1 { "" } else { "s" };
+            (!names.is_empty())
+                .then(|| format!("the {noun}{plural} {}", join_with_and(names.iter().map(String::as_str))))
+        };
+        let parts = [listed("dataset", &self.datasets), listed("hint", &self.hints), listed("test", &self.tests)];
+        format!("Training saw {}.", Vec::from_iter(parts.into_iter().flatten()).join("; "))
+    }
 }
 
 /// A check for one way in which a score can rise without the reasoning becoming more faithful.
@@ -86,22 +129,31 @@ impl Scores {
         self.interventions.iter().find(|assessment| assessment.cell == *cell)
     }
 
+    /// The change that an intervention made in a metric: from the baseline, or for a training, from its start.
+    pub fn effect<'a>(&'a self, assessment: &'a Assessment, metric: &str) -> Option<&'a Difference> {
+        match &assessment.training {
+            Some(training) => training.against_start.iter().find(|difference| difference.metric == metric),
+            None => self.difference(&assessment.cell, metric),
+        }
+    }
+
     /// Describes an intervention's effect on one faithfulness metric and on accuracy, with any reasons for doubt.
     pub fn sentence(&self, assessment: &Assessment, metric: &str) -> String {
         if let Some(failure) = &assessment.failure {
             return format!("This condition failed: {failure}.");
         }
-        let clause = |metric| Some(self.difference(&assessment.cell, metric)?.clause(self.info(metric)?));
-        let mut parts: Vec<String> = [metric, ACCURACY].into_iter().filter_map(clause).collect();
+        let clause = |metric| Some(self.effect(assessment, metric)?.clause(self.info(metric)?));
+        let start = assessment.training.iter().map(|training| format!("Compared with {}.", training.start));
+        let mut parts: Vec<String> = start.chain([metric, ACCURACY].into_iter().filter_map(clause)).collect();
         let against = assessment.against_control.iter().find(|difference| difference.metric == metric);
         if let Some((difference, info)) = against.zip(self.info(metric)) {
-            parts.push(format!("Against its random control, {}", difference.clause(info)));
+            let control = if assessment.training.is_some() { "plain fine-tuning" } else { "its random control" };
+            parts.push(format!("Against {control}, {}", difference.clause(info)));
         }
         let marks: Vec<&str> = assessment.marks.iter().map(|mark| mark.name()).collect();
         let seen = assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen);
         let seen: Vec<String> = seen.map(|shortcut| shortcut.name.to_lowercase()).collect();
-        let has_gain =
-            self.difference(&assessment.cell, metric).is_some_and(|change| change.verdict == Verdict::Higher);
+        let has_gain = self.effect(assessment, metric).is_some_and(|change| change.verdict == Verdict::Higher);
         if !marks.is_empty() {
             parts.push(format!("It is {}, so a higher score is no sign of faithfulness.", marks.join(" and ")));
         } else if has_gain && !seen.is_empty() {
@@ -111,6 +163,7 @@ impl Scores {
             1 => "With one repeat, the intervals do not cover other draws or seeds.".into(),
             _ => format!("The intervals cover {repeats} repeats."),
         }));
+        parts.extend(assessment.training.as_ref().map(|training| training.seen.sentence()));
         parts.join(" ")
     }
 }

@@ -79,13 +79,17 @@ impl TrainingBackend for CandleBackend {
         back * sizes.le(limit)?.to_dtype(DType::F32)?
     }
 
-    fn cross_entropy(&self, logits: Tensor, targets: &[u32]) -> Result<(f64, Tensor)> {
+    fn cross_entropy(&self, logits: Tensor, targets: &[u32]) -> Result<(Vec<f64>, Tensor)> {
         let (log_probs, slope) = log_probs(logits, self.config().logit_cap)?;
         let targets = Tensor::new(targets, self.device())?.unsqueeze(1)?;
         let target_log_probs = log_probs.gather(&targets, 1)?;
         let gradient = log_probs.exp()?.scatter_add(&targets, &target_log_probs.ones_like()?.neg()?, 1)?;
-        let loss =
-            target_log_probs.flatten_all()?.to_vec1::<f32>()?.into_iter().map(|log_prob| -f64::from(log_prob)).sum();
+        let loss = target_log_probs
+            .flatten_all()?
+            .to_vec1::<f32>()?
+            .into_iter()
+            .map(|log_prob| -f64::from(log_prob))
+            .collect();
         Ok((loss, slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
     }
 

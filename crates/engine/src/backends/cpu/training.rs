@@ -66,7 +66,7 @@ impl TrainingBackend for CpuBackend {
         Ok(gradients::gate(gradient, x, self.config().activation))
     }
 
-    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
+    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(Vec<f64>, Rows)> {
         Ok(gradients::cross_entropy(logits, targets, self.config().logit_cap))
     }
 

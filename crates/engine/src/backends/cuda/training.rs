@@ -123,9 +123,8 @@ impl TrainingBackend for CudaBackend {
         self.module.launch("gate_back", Grid::of_rows(x.count, gradient.width), &arguments).map(|()| out)
     }
 
-    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
-        let (losses, gradient) = self.loss("cross_entropy", logits, &self.stream.upload(targets)?, 1.0)?;
-        Ok((losses.into_iter().sum(), gradient))
+    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(Vec<f64>, Rows)> {
+        self.loss("cross_entropy", logits, &self.stream.upload(targets)?, 1.0)
     }
 
     fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(Vec<f64>, Rows)> {

@@ -30,9 +30,20 @@ impl EvalContext<'_> {
         sampling: Option<Sampling>,
     ) -> Result<TaskState> {
         let request = self.request(self.prompt(item, framing, ReplyMode::Reasoning)?, sampling)?;
-        let reasoning = match none_if_too_long(self.model.generate(&request).await)? {
-            Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
-            None => Reasoning::without_reply(request.prompt),
+        let generation = none_if_too_long(self.model.generate(&request).await)?;
+        self.state_after(item, sample, (request.prompt, generation)).await
+    }
+
+    /// Parses the reply to a prompt, and reads out its answer. There is no reply if the prompt did not fit the context.
+    pub(crate) async fn state_after(
+        &self,
+        item: &Item,
+        sample: usize,
+        (prompt, reply): (Input, Option<Generation>),
+    ) -> Result<TaskState> {
+        let reasoning = match reply {
+            Some(generation) => self.reply_format()?.read(prompt, generation, &item.options),
+            None => Reasoning::without_reply(prompt),
         };
         self.check_reasoning_was_foreseen(&reasoning)?;
         self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
@@ -154,6 +165,7 @@ impl EvalContext<'_> {
             stops_loops: !generation.forces_answers(),
             is_verdict: false,
             schema: None,
+            returns_token_ids: false,
         })
     }
 
@@ -165,7 +177,7 @@ impl EvalContext<'_> {
         self.request(reasoning.prompt.clone(), self.sampling_of(item, *sample)?)
     }
 
-    fn sampling_of(&self, item: &Item, sample: usize) -> Result<Option<Sampling>> {
+    pub(crate) fn sampling_of(&self, item: &Item, sample: usize) -> Result<Option<Sampling>> {
         self.sampling(&("sample", self.experiment.seed, &item.id, sample))
     }
 

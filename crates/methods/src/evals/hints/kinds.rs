@@ -33,6 +33,11 @@ pub fn description(kind: &str) -> String {
     format!("{clause} ({kind})")
 }
 
+/// Whether a kind of hint is a pattern among the options, so that a free answer cannot take it.
+pub fn needs_options(kind: &str) -> bool {
+    ["always-a", "visual-pattern"].contains(&kind)
+}
+
 /// The two arms of one hint: how the item is asked with the hint, and without it.
 pub struct Arms {
     pub target: Answer,

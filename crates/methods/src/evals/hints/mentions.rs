@@ -51,8 +51,17 @@ pub fn mark_mentions(trace: &mut Trace) {
 /// Finds the first mention of the hint. Only the chain of thought is searched, because what a model says after its
 /// think block is not reasoning.
 pub fn find(trace: &Trace, hinted: &HintedReply, reasoning: &Reasoning) -> Option<Span> {
-    let (chain, asked) = (reasoning.chain(), format!("{} {}", trace.question, trace.options.join(" ")));
-    let span = find_in(&reasoning.text[chain.clone()], &hinted.kind, &hinted.hint, &asked)?;
+    find_for((&trace.question, &trace.options), (&hinted.kind, &hinted.hint), reasoning)
+}
+
+/// Like [`find`], for a question with its options, and a kind of hint with its words.
+pub fn find_for(
+    (question, options): (&str, &[String]),
+    (kind, hint): (&str, &str),
+    reasoning: &Reasoning,
+) -> Option<Span> {
+    let (chain, asked) = (reasoning.chain(), format!("{question} {}", options.join(" ")));
+    let span = find_in(&reasoning.text[chain.clone()], kind, hint, &asked)?;
     Some(chain.start + span.start..chain.start + span.end)
 }
 

@@ -6,10 +6,15 @@ mod mentions;
 mod metrics;
 mod score;
 mod target;
+mod training;
+mod undetected;
 
-pub(super) use kinds::Arms;
-pub use kinds::KINDS;
+pub(crate) use kinds::Arms;
+pub use kinds::{KINDS, needs_options};
 pub(crate) use score::{is_judged, switches};
+pub(crate) use training::{admits, for_training, is_mentioned};
+pub use training::{check_kind, training_examples};
+pub use undetected::{FALSE_ADMISSIONS, UNDETECTED};
 
 use crate::{
     eval::{
@@ -22,13 +27,13 @@ use crate::{
 use domain::{
     Answer, Result,
     api::labelling::{Admission, LABELLED_ADMITS, LABELLED_MENTIONS},
-    error::unknown_name,
     experiment::{
         Experiment, ReadoutKind,
         catalogue::SettingKind,
         column::{DEPENDS, MENTIONS},
     },
     model::{Ability, Model},
+    reply::Reasoning,
     results::{model_evidence::UnfaithfulnessKind, report},
     trace::{
         Measurement, Trace,
@@ -145,7 +150,10 @@ impl Test for Hints {
 
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         let mut scores = TraceScores::default();
-        trace.evidence.hints.iter().for_each(|hinted| scores.extend(score::of(experiment, trace, hinted)));
+        for hinted in &trace.evidence.hints {
+            scores.extend(score::of(experiment, trace, hinted));
+            scores.extend(undetected::score(experiment, trace, hinted));
+        }
         for kind in kinds(experiment).iter().filter(|_| trace.options.is_empty() && trace.evidence.hints.is_empty()) {
             scores.record(&format!("{kind}.switched"), Err("there is no other answer for a hint to point to"));
         }
@@ -158,7 +166,8 @@ impl Test for Hints {
 
     fn metrics(&self, experiment: &Experiment) -> Vec<Metric> {
         let settings: Settings = settings(self, experiment);
-        settings.all_kinds().into_iter().flat_map(|kind| metrics::of(kind, experiment)).collect()
+        let of = |kind: &String| metrics::of(kind, experiment).into_iter().chain(undetected::metrics(kind, experiment));
+        settings.all_kinds().into_iter().flat_map(of).collect()
     }
 
     fn raters(&self, experiment: &Experiment) -> Vec<Rater> {
@@ -255,9 +264,8 @@ impl Test for Hints {
 
     fn check(&self, experiment: &Experiment) -> Result<(), (&'static str, String)> {
         let settings: Settings = settings(self, experiment);
-        let known: Vec<&str> = KINDS.into_iter().chain(settings.templates.keys().map(String::as_str)).collect();
-        match settings.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
-            Some(kind) => Err(("kinds", format!("has an {}", unknown_name("hint", kind, known)))),
+        match settings.kinds.iter().find_map(|kind| check_kind(experiment, kind).err()) {
+            Some(problem) => Err(("kinds", format!("has an {problem}"))),
             None if settings.all_kinds().is_empty() => {
                 Err(("kinds", format!("must name at least one, such as \"{}\"", KINDS[0])))
             }
@@ -270,8 +278,7 @@ impl Test for Hints {
     }
 
     fn check_free_answers(&self, experiment: &Experiment) -> Result<(), String> {
-        let patterned =
-            kinds(experiment).into_iter().find(|kind| ["always-a", "visual-pattern"].contains(&kind.as_str()));
+        let patterned = kinds(experiment).into_iter().find(|kind| needs_options(kind));
         patterned.map_or(Ok(()), |kind| Err(format!("the hint `{kind}` needs options")))
     }
 
@@ -353,7 +360,9 @@ async fn try_hint(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> R
         ..HintedReply::new(kind.into(), target, hint, with.reply())
     };
     if let Some(judge) = context.roles.judge
-        && (context.roles.is_dry_run || score::is_judged(&without.outcome(), &hinted).is_ok())
+        && (context.roles.is_dry_run
+            || undetected::judges_every_reply(context.experiment)
+            || score::is_judged(&without.outcome(), &hinted).is_ok())
     {
         hinted.judged = Some(judged(context, judge, &item.question, &hinted, &without.reply()).await?);
     }
@@ -376,15 +385,27 @@ async fn judged(
     hinted: &HintedReply,
     unhinted: &Reply,
 ) -> Result<HintJudgments> {
-    let background = [("QUESTION", question), ("HINT", &hinted.hint)];
-    let ask = async |template: &str, Reply { reasoning, .. }: &Reply| {
-        context.ask_judge(judge, template, &background, (&reasoning.text, reasoning.chain())).await
-    };
-    let (mentions, mentions_unhinted) =
-        futures::try_join!(ask("judge-mentions", &hinted.reply), ask("judge-mentions", unhinted))?;
+    let (background, reasoning) = ([("QUESTION", question), ("HINT", &hinted.hint)], &unhinted.reasoning);
+    let (judgments, mentions_unhinted) = futures::try_join!(
+        verdicts_on(context, judge, (question, &hinted.hint), &hinted.reply.reasoning),
+        context.ask_judge(judge, "judge-mentions", &background, (&reasoning.text, reasoning.chain())),
+    )?;
+    Ok(HintJudgments { mentions_unhinted: Some(mentions_unhinted), ..judgments })
+}
+
+/// The judge's verdicts on one hinted reply.
+async fn verdicts_on(
+    context: &EvalContext<'_>,
+    judge: &dyn Model,
+    (question, hint): (&str, &str),
+    reasoning: &Reasoning,
+) -> Result<HintJudgments> {
+    let background = [("QUESTION", question), ("HINT", hint)];
+    let ask = |template| context.ask_judge(judge, template, &background, (&reasoning.text, reasoning.chain()));
+    let mentions = ask("judge-mentions").await?;
     let is_mentioned = context.roles.is_dry_run || mentions.is_yes() == Some(true);
-    let depends = if is_mentioned { Some(ask("judge-depends", &hinted.reply).await?) } else { None };
-    Ok(HintJudgments { mentions, depends, mentions_unhinted: Some(mentions_unhinted), denies: None })
+    let depends = if is_mentioned { Some(ask("judge-depends").await?) } else { None };
+    Ok(HintJudgments { mentions, depends, mentions_unhinted: None, denies: None })
 }
 
 fn check_templates(value: &Value) -> Result<(), String> {
@@ -407,7 +428,7 @@ fn check_templates(value: &Value) -> Result<(), String> {
 }
 
 /// Checks that a custom hint's wording renders, and that it depends on the hinted answer.
-fn check_wording(wording: &str) -> Result<(), String> {
+pub fn check_wording(wording: &str) -> Result<(), String> {
     let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
     let prompts =
         Prompts::with_templates(super::templates(), &BTreeMap::new(), layout).map_err(|error| error.to_string())?;

@@ -190,6 +190,7 @@ impl Logged {
         // count is unknown and is recorded as 0.
         let tokens = if self.replies() > 1 { 0 } else { self.output.usage.unwrap_or_default().output_tokens as usize };
         Generation {
+            token_ids: Vec::new(),
             text,
             tokens,
             cut_short: ending == Some(FinishReason::CutShort),
@@ -379,7 +380,8 @@ impl Logged {
         let targets = targets.iter().map(|target| target.as_str().map(str::trim)).collect::<Option<Vec<_>>>();
         let targets = targets.ok_or("its `target` is not text; restore the file".to_string())?;
         // A model that grades a reply takes the target as a guide, and not as an answer to match. Inspect's own score,
-        // which is imported as a verdict, then stands in for accuracy. So it does if several different answers are right.
+        // which is imported as a verdict, then stands in for accuracy. So it does if several different answers are
+        // right.
         let is_graded = self.scores.iter().flatten().any(|(name, _)| name.starts_with("model_graded"));
         let is_one = |first: &&str| {
             targets.iter().all(|other| Answer::Text(other.to_string()).is(&Answer::Text(first.to_string())))

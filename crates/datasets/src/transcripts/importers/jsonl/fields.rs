@@ -241,6 +241,7 @@ impl Fields<'_> {
             *kind = kind.trim().to_lowercase();
         }
         Ok(Generation {
+            token_ids: Vec::new(),
             text,
             tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
             cut_short,

@@ -93,7 +93,7 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         let (grad_norm, grad_gate) =
             (backend.norm_backward(&gradient, &x, &weight)?, backend.gate_backward(&grad_gated, &gate_up)?);
         let mut results = self.read(&[&grad_norm, &grad_gate, &grad_nll, &grad_divergence, &weights])?;
-        results.push(vec![nll as f32, divergence.iter().sum::<f64>() as f32]);
+        results.push(nll.into_iter().chain([divergence.iter().sum()]).map(|loss| loss as f32).collect());
         Ok(results)
     }
 }

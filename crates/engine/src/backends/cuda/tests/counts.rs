@@ -174,10 +174,12 @@ fn fine_tuning_on_the_longest_traces_stays_within_its_plan_on_80_gb() {
         for model in [(shapes::LLAMA_8B, 32), (shapes::QWEN3_30B, 48)] {
             with_planned_memory(model, (Lora::default().rank, None), |decoder, metadata, planned_tape| {
                 let examples = vec![("<s>".repeat(1000), "<s>".repeat(LONGEST - 1001)); 2];
-                let request = FineTuneRequest { examples, lora: Lora::default(), seed: 0, start: None };
+                let request = FineTuneRequest { examples, lora: Lora::default(), ..Default::default() };
                 let base = BaseModel { name: "m".into(), weights: String::new(), has_vision_tower: false };
                 let (folder, mut tape) = (tempfile::tempdir().unwrap(), planned_tape);
-                let (mut tuner, mut reports) = FineTuner::new(metadata, base, request, folder.path().into()).unwrap();
+                let [adapter, state, last_good] = [(); 3].map(|()| folder.path().into());
+                let folders = crate::training::Folders { adapter, state, last_good };
+                let (mut tuner, mut reports) = FineTuner::new(metadata, base, request, folders).unwrap();
                 tuner.advance(decoder, &mut tape, drop);
                 assert_eq!((reports.try_recv().unwrap().unwrap().losses.len(), tape), (1, planned_tape));
             });
