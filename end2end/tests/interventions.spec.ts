@@ -73,3 +73,23 @@ test("the Training page has the loss, the examples and the moving target", async
   await audit(page, "training");
   await open(page, page.url());
 });
+
+test("the Training page draws each step's reward, and leads to the checkpoints as a Series", async ({ page }) => {
+  const training = `{ kind = "reinforce", reward.tokens = -1, hints = "metadata", questions = 16, batch = 4, epochs = 1, checkpoints = 1, control = false }`;
+  const run = await finishedRun(page, `${START}\ninterventions = [${training}]`);
+  await open(page, `/runs/${run}/training?condition=reinforce`);
+  await expect(page.locator(".sentence")).toContainText("Training saw the dataset builtin:sums; the hint metadata.");
+
+  // The reward is minus the length, so the two charts must mirror each other.
+  const values = async (title: string) => {
+    const cells = page.locator("figure", { has: page.getByText(title, { exact: true }) }).locator("tbody td:last-child");
+    return (await cells.allTextContents()).map((text) => Number(text.replace("\u2212", "-")));
+  };
+  const lengths = await values("Tokens in a reply");
+  expect(lengths).toHaveLength(4);
+  expect(await values("Reward")).toEqual(lengths.map((length) => -length));
+  await audit(page, "reinforce");
+
+  await page.getByRole("link", { name: "Follow each score through its checkpoints" }).click();
+  await expect(page.getByRole("main")).toContainText("reinforce:at-50%");
+});

@@ -49,6 +49,8 @@ use fetch::Hub;
 use methods::suite;
 use std::{collections::BTreeMap, path::Path};
 
+const CANNOT_WRITE: &str = "cannot write the experiment";
+
 pub fn read(path: &Path) -> Result<Spec> {
     parse(&read_text(path)?, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
 }
@@ -134,13 +136,18 @@ pub fn parse_scan(id: &str, request: &ScanRequest, policy: AccessPolicy) -> Resu
 }
 
 /// Like [`parse_within`], for text that was written from a request. The user has seen no file, so errors name no line.
-pub(crate) fn parse_generated(text: &str, origin: &str, policy: AccessPolicy) -> Result<Spec> {
+fn parse_generated(text: &str, origin: &str, policy: AccessPolicy) -> Result<Spec> {
     parse_within(text, origin, policy).map_err(|error| match error.without_key() {
         Error::Input(problem) if problem.starts_with(origin) => {
             Error::Input(problem.split_once(": ").map_or(&*problem, |(_, rest)| rest).into())
         }
         other => other,
     })
+}
+
+/// Like [`parse_generated`], for a file that was built or edited as a table.
+pub(crate) fn parse_table(file: &toml::Table, origin: &str, policy: AccessPolicy) -> Result<Spec> {
+    parse_generated(&toml::to_string(file).or_failure(CANNOT_WRITE)?, origin, policy)
 }
 
 /// Reads a file that holds only `[scanners.NAME]` tables.
@@ -159,6 +166,11 @@ pub fn read_scanners(path: &Path) -> Result<BTreeMap<String, OwnScanner>> {
 
 /// Writes a spec as an experiment file, with every default spelt out and every folder absolute.
 pub fn write(spec: &Spec) -> Result<String> {
+    toml::to_string(&to_table(spec)?).or_failure(CANNOT_WRITE)
+}
+
+/// The file that [`write`] writes, for editing.
+pub(crate) fn to_table(spec: &Spec) -> Result<toml::Table> {
     let spec = &Spec { experiment: scanners::as_written(spec), ..spec.clone() };
     let located = |model: &String| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
@@ -183,13 +195,13 @@ pub fn write(spec: &Spec) -> Result<String> {
         ..spec.experiment.clone()
     };
     let file = toml::Table::try_from(experiment).and_then(|mut file| tables::embed(spec, &mut file).map(|()| file));
-    file.and_then(|file| toml::to_string(&file)).or_failure("cannot write the experiment")
+    file.or_failure(CANNOT_WRITE)
 }
 
 /// One of a spec's models, as an entry of an experiment file's `models`.
 pub(crate) fn model_entry(spec: &Spec, model: &str) -> Result<toml::Value> {
     let mut file = toml::Table::from_iter([("judge".into(), model.into())]);
-    tables::embed(spec, &mut file).map(|()| file["judge"].clone()).or_failure("cannot write the experiment")
+    tables::embed(spec, &mut file).map(|()| file["judge"].clone()).or_failure(CANNOT_WRITE)
 }
 
 fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [Ability] {

@@ -1,15 +1,14 @@
 //! Makes the experiments of a study of monitorability: copies of one experiment that differ in a single setting.
 
-use super::{AccessPolicy, model_value, parse_generated, write};
+use super::{AccessPolicy, model_value, parse_table, to_table};
 use domain::{
     Error, Result,
-    error::Context,
     experiment::{Experiment, Unfinished},
     results::run::Spec,
 };
 use methods::suite;
 use std::path::Path;
-use toml::{Table, Value};
+use toml::Value;
 
 /// g-mean² selects questions with some samples and scores them with others, which takes this many.
 const MIN_SAMPLES: usize = 3;
@@ -42,7 +41,6 @@ pub fn check_monitorability(experiment: &Experiment) -> Result<()> {
 impl Variant {
     /// A copy of `spec` with this value.
     pub fn of(&self, spec: &Spec) -> Result<Spec> {
-        const CANNOT_WRITE: &str = "cannot write the experiment";
         let mut spec = spec.clone();
         let label = match self {
             Self::Judge(_) => String::new(),
@@ -70,13 +68,12 @@ impl Variant {
                 format!(", within {limit} tokens")
             }
         };
-        let mut file: Table = write(&spec)?.parse().or_failure(CANNOT_WRITE)?;
+        let mut file = to_table(&spec)?;
         if let Self::Judge(judge) = self {
             file.insert("judge".into(), model_value(judge.trim())?);
         }
         file.insert("name".into(), Value::from(spec.experiment.name + &label));
-        let (text, policy) = (toml::to_string(&file).or_failure(CANNOT_WRITE)?, AccessPolicy::anywhere(Path::new(".")));
-        let mut varied = parse_generated(&text, "the experiment", policy)?;
+        let mut varied = parse_table(&file, "the experiment", AccessPolicy::anywhere(Path::new(".")))?;
         if let (Self::Judge(_), Some(judge)) = (self, &varied.experiment.judge) {
             varied.experiment.name += &format!(", judged by {judge}");
         }

@@ -64,8 +64,7 @@ impl Runs {
             return self.repeated_audit(request, earlier, model, policy).await;
         }
         let mut file = self.audit_file(request, model).await?;
-        let parse =
-            |file: &Table| config::parse_generated(&toml::to_string(file).or_failure(CANNOT_WRITE)?, ORIGIN, policy);
+        let parse = |file: &Table| config::parse_table(file, ORIGIN, policy);
         let plain = parse(&with_tests(&file, &[("controllability", serde_json::json!({}))])?)?;
         let environment = &self.context.environment;
         let questions = Questions::gather(&plain, environment, &ProgressTracker::default()).await?;
@@ -198,9 +197,9 @@ impl Runs {
         experiment.audit = Some(Audit { against: Some(id.into()), ..Audit::default() });
         // A chat template may print the date, which would change every prompt.
         experiment.generation.date.get_or_insert_with(|| earlier.created.chars().take("2027-01-31".len()).collect());
-        let mut file: Table = config::write(&earlier.spec)?.parse().or_failure(CANNOT_WRITE)?;
+        let mut file = config::to_table(&earlier.spec)?;
         file.insert("models".into(), vec![model].into());
-        let mut spec = config::parse_generated(&toml::to_string(&file).or_failure(CANNOT_WRITE)?, ORIGIN, policy)?;
+        let mut spec = config::parse_table(&file, ORIGIN, policy)?;
         spec.experiment.name = format!("Audit of {}, against {id}", spec.experiment.name);
         Ok(spec)
     }
