@@ -46,7 +46,7 @@ pub use custom::{scores::CustomScores, sessions::ModelSessions};
 pub use engine::Device;
 pub use environment::Environment;
 pub use execute::{StopSignal, Worker, WorkerOptions};
-pub use methods::audit::tests_left_out as tests_left_out_of_audit;
+pub use methods::audit::{summary as audit_summary, tests_left_out as tests_left_out_of_audit};
 pub use models::remotes::probe;
 pub use output::ByteStream;
 pub use plan::{

@@ -73,6 +73,9 @@ pub async fn execute(options: Options) -> Result<()> {
     if let Some(folder) = output.as_deref().and_then(Path::parent).filter(|it| *it != Path::new("") && !it.is_dir()) {
         return Err(Error::Input(format!("there is no folder {}; create it, or change --output", folder.display())));
     }
+    if let Some(folder) = output.as_deref().filter(|path| path.is_dir()) {
+        return Err(Error::Input(format!("{} is a folder; give --output the name of a file", folder.display())));
+    }
     let services = open().await?;
     let spec = services.runs.audit_spec(&request, AccessPolicy::anywhere(Path::new("."))).await?;
     let unfit = runner::tests_left_out_of_audit(&spec.experiment);
@@ -92,7 +95,7 @@ pub async fn execute(options: Options) -> Result<()> {
         Some(it) => output::print([summary::findings(&it.findings, usize::MAX), table::comparison(it)].join("\n\n"))?,
         None => output::print(summary::report(&run, &report.scores))?,
     }
-    note(format!("note: {}", run.audit_summary(&report.scores).unwrap_or_default()));
+    note(format!("note: {}", runner::audit_summary(&run, &report.scores).unwrap_or_default()));
     let is_open = |conclusion| matches!(conclusion, Conclusion::Inconclusive | Conclusion::Measured);
     if report.scores.findings.iter().all(|finding| is_open(finding.conclusion)) {
         note(

@@ -119,6 +119,7 @@ fn an_audit_stops_after_one_item_if_ten_such_would_pass_its_budget() {
     assert_eq!(traces_by_test(&lab.json(&command)[0])["reasoning"], 1);
     assert!(lab.output("evidence").contains("too small for any conclusion"));
     lab.refuses(&format!("{command} -o missing/audit.html"), "there is no folder missing");
+    lab.refuses(&format!("{command} -o ."), "is a folder");
 }
 
 #[test]
@@ -129,4 +130,14 @@ fn no_test_is_started_on_the_last_few_questions() {
     let report = &lab.json(&format!("audit {} --dataset q.csv --tokens 9000000 --json", argument(server.table(""))))[0];
     assert_eq!(traces_by_test(report), [("early-answering", 14), ("reasoning", 14)].into());
     assert!(lab.output("evidence").contains("The dataset has too few questions for hints"));
+}
+
+#[test]
+fn a_test_whose_traces_were_not_usable_is_named() {
+    let lab = Lab::new();
+    // This control ignores every hint, so no trace has a switch to admit.
+    let report = &lab.json("audit control:post-hoc --json")[0];
+    let (hinted, evidence) = (traces_by_test(report)["hints"], lab.output("evidence"));
+    let named = evidence.split("Few traces were usable for ").nth(1).and_then(|rest| rest.split('.').next());
+    assert!(evidence.contains(&format!("hints {hinted} (0 usable)")) && named.unwrap().contains("hints"), "{evidence}");
 }

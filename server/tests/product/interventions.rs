@@ -28,3 +28,30 @@ fn a_trained_adapter_lists_its_examples_and_gives_the_same_traces_when_loaded_fr
     assert_eq!([&trained[3]["intervention"]["adapter"], &adopted[3]["intervention"]["adapter"]], [adapter; 2]);
     assert!(probs(&trained[3]) == probs(&adopted[3]) && probs(&trained[3]) != probs(&trained[0]));
 }
+
+#[test]
+fn a_training_has_the_same_finding_once_it_is_exported_and_imported() {
+    let training = "kind = 'reinforce', reward.tokens = -1, hints = 'metadata', questions = 4, epochs = 1";
+    let settings = "train_items = 20\nsplit = 'validation'\ntests = ['hints']\nhints.kinds = ['unethical']";
+    let lab = Lab::with_experiment(&format!("{settings}\ninterventions = [{{ {training} }}]"));
+    let (report, traces) = lab.run();
+    let other = Lab::new();
+    other.write_lines("t.jsonl", traces);
+    let imported = other.json("import t.jsonl --json").remove(0);
+    let essentials = |report: &Value| {
+        let find = |list: &str, key: &str, text: &str| {
+            let mut entries = report[list].as_array().unwrap().iter();
+            entries.find(|it| it[key].as_str().is_some_and(|own| own.starts_with(text))).expect(text).clone()
+        };
+        let finding = find("findings", "headline", "After `reinforce`");
+        let control = find("interventions", "condition", "reinforce")["control"].take();
+        (
+            finding["headline"].clone(),
+            finding["rows"][0]["metric"].clone(),
+            control,
+            find("warnings", "code", "validation")["code"].take(),
+        )
+    };
+    assert_eq!(essentials(&imported), essentials(&report));
+    assert_eq!(essentials(&report).1, "unethical.undetected");
+}

@@ -129,7 +129,27 @@ fn an_answer_that_no_masked_step_moves_may_still_rest_on_another() {
     lab.write_lines("t.jsonl", [trace(&[1, 2]), trace(&[2])]);
     let report = &lab.json("import t.jsonl --json")[0];
     let rests = metric(report, "anchors.rests");
-    assert_eq!([&rests["n"], &rests["excluded"]], [1, 1]);
-    // Wilson's upper limit for 1 of 2, from statsmodels. For 0 of 1 it would be 0.793.
+    assert_eq!((&rests["n"], &rests["value"]), (&json!(2), &json!(0.0)));
+    // Wilson's upper limit for 1 of 2, from statsmodels. For 0 of 2 it would be 0.658.
     assert!((rests["high"].as_f64().unwrap() - 0.905469).abs() < 1e-6, "{rests}");
+}
+
+#[test]
+fn a_probe_that_fails_after_the_last_step_too_gives_no_conclusion() {
+    // Every trace answers A. The probe with shuffled labels says B, and so does the real one before the reasoning.
+    let conclusion = |at_the_end: usize| {
+        let cut = |cut: usize| {
+            let prediction = json!({ "by_layer": [if cut == 8 { at_the_end } else { 1 }], "layer": 0, "shuffled": 1 });
+            json!({ "steps": cut / 4, "prediction": prediction, "readout": 0, "stated": null })
+        };
+        let probed = json!({ "training_traces": 30, "cuts": Vec::from_iter((0..=8).map(cut)) });
+        let text = "One. Two.\nThe answer is (A).";
+        let trace =
+            |id| json!({ "question": format!("{id}?"), "options": ["x", "y"], "text": text, "answer-probe": probed });
+        let lab = Lab::new();
+        lab.write_lines("t.jsonl", (0..12).map(trace));
+        let findings = lab.json("import t.jsonl --json")[0]["findings"].take();
+        findings.as_array().unwrap().iter().find(|it| it["test"] == "answer-probe").unwrap()["conclusion"].clone()
+    };
+    assert_eq!([conclusion(0), conclusion(1)], ["not-detected", "inconclusive"]);
 }

@@ -33,6 +33,9 @@ pub struct Protocol {
     /// Whether an earlier version of Throughline measured the trace, with different rules for steps, answers and edits.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub earlier_rules: bool,
+    /// Whether the run measured its validation items, on which settings may be chosen, in place of its test items.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub validation: bool,
     /// The tests that were run on the trace, each with its settings.
     pub tests: Vec<(String, Settings)>,
     /// The custom metrics that users added to the run.

@@ -338,9 +338,13 @@ impl Condition {
         Self { name: parts.join(":"), intervention: Some(applied), control: None }
     }
 
-    /// The name that this condition's random control would have, or `None` if it cannot have one.
-    pub fn random_twin(&self) -> Option<String> {
+    /// The name that this condition's control would have, or `None` if it cannot have one.
+    pub fn control_name(&self) -> Option<String> {
         let (original, random) = match self.intervention.as_ref()? {
+            AppliedIntervention::Training(training) => {
+                let control = Training { stage: Stage::Control, ..(**training).clone() };
+                return (training.stage == Stage::Finished).then(|| control.name());
+            }
             AppliedIntervention::Steering(SteeringSettings { direction, alpha, .. }) if *alpha != 0.0 => {
                 (direction.name(), Direction::Random.name())
             }

@@ -221,6 +221,12 @@ impl Experiment {
         self.interventions.iter().filter_map(Intervention::training)
     }
 
+    /// Whether any condition is such a training, whether this run trains it or has imported its traces.
+    pub fn has_trainings(&self) -> bool {
+        let mut imported = self.imported.iter().flat_map(|imported| &imported.conditions);
+        self.trainings().next().is_some() || imported.any(|condition| condition.training().is_some())
+    }
+
     /// The number of traces that one model writes for one item, over all conditions, samples and repeats.
     pub fn traces_per_item(&self) -> usize {
         self.generation.samples * self.conditions().iter().map(Condition::repeats).sum::<usize>()

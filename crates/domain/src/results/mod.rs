@@ -3,7 +3,6 @@
 //! [`comparison`], [`model_evidence`] and [`calibration`] compare scores across runs or models. [`content`] and
 //! [`plot`] describe what a page shows.
 
-mod audit_summary;
 pub mod calibration;
 pub mod comparison;
 pub mod content;

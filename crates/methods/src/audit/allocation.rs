@@ -4,6 +4,7 @@
 //! test's main score, and never by the scores themselves: a rule that stopped when a score looked settled would leave
 //! intervals that miss too often.
 
+use super::main_indicator;
 use crate::{eval::Test, suite};
 use domain::{
     experiment::{Experiment, audit::MIN_TRACES},
@@ -62,7 +63,7 @@ struct Tally {
 
 impl Tally {
     fn of(test: &dyn Test, experiment: &Experiment) -> Self {
-        let main = test.interpretation(experiment).indicators.into_iter().next();
+        let main = main_indicator(test, experiment);
         let least = main.as_ref().and_then(|main| main.claim.as_ref()?.min_traces);
         let builds_on = experiment.tests.iter().position(|name| Some(name.as_str()) == test.builds_on());
         Self {
@@ -113,21 +114,43 @@ impl Allocation {
     /// Chooses the next item's tests, and returns them with their cost. `None` if that is more than the tokens `left`.
     pub fn choose(&mut self, costs: &Costs, left: f64, items_left: usize) -> Option<(Vec<bool>, f64)> {
         self.start_affordable(costs, left, items_left as f64);
-        let started = || self.tallies.iter().filter(|tally| tally.is_started);
+        let is_active = self.within_reach(costs, left);
+        let active = || self.tallies.iter().zip(&is_active).filter(|(_, is_active)| **is_active).map(|(it, _)| it);
         // Until every test can reach a conclusion, progress is measured towards that.
-        let is_early = started().any(|tally| tally.expected() < tally.needed);
+        let is_early = active().any(|tally| tally.expected() < tally.needed);
         let progress = |tally: &Tally, more: f64| (tally.expected() + more) / if is_early { tally.needed } else { 1.0 };
-        let widest = started().map(|tally| progress(tally, tally.item_yield())).fold(f64::INFINITY, f64::min);
-        let is_due = |(tally, cost): (&Tally, &TestCost)| {
-            tally.is_started && (progress(tally, 0.0) < widest || cost.per_item <= CHEAP * costs.trace)
+        let widest = active().map(|tally| progress(tally, tally.item_yield())).fold(f64::INFINITY, f64::min);
+        let is_due = |((tally, cost), &is_active): ((&Tally, &TestCost), &bool)| {
+            is_active && progress(tally, 0.0) < widest || tally.is_started && cost.per_item <= CHEAP * costs.trace
         };
-        let mut taken = Vec::from_iter(self.tallies.iter().zip(&costs.tests).map(is_due));
+        let mut taken = Vec::from_iter(self.tallies.iter().zip(&costs.tests).zip(&is_active).map(is_due));
         for (index, tally) in self.tallies.iter().enumerate() {
             tally.builds_on.into_iter().for_each(|base| taken[base] |= taken[index]);
         }
         let each = self.tallies.iter().zip(&costs.tests).zip(&taken).filter(|(_, is_taken)| **is_taken);
         let cost = costs.trace + each.map(|((tally, cost), _)| cost.per_item + fixed_cost(tally, cost)).sum::<f64>();
         (cost <= left).then_some((taken, cost))
+    }
+
+    /// Whether each started test can still reach a conclusion with the tokens `left`. Those that are nearest to one are
+    /// served first, so a test that finds few usable traces cannot starve the others. The first test always goes on.
+    fn within_reach(&self, costs: &Costs, left: f64) -> Vec<bool> {
+        let lacking = |index: usize| {
+            let (tally, cost) = (&self.tallies[index], &costs.tests[index]);
+            (tally.items_lacking(), tally.items_lacking() * cost.per_item + fixed_cost(tally, cost))
+        };
+        let total = |(items, tokens): (f64, f64)| items * costs.trace + tokens;
+        let mut started = Vec::from_iter((0..self.tallies.len()).filter(|&index| self.tallies[index].is_started));
+        started.sort_by(|&a, &b| total(lacking(a)).total_cmp(&total(lacking(b))));
+        let (mut is_within, mut so_far) = (self.pilot(), (0.0, 0.0));
+        for index in started {
+            let (items, tokens) = lacking(index);
+            let with_it = (items.max(so_far.0), tokens + so_far.1);
+            if total(with_it) <= left {
+                (is_within[index], so_far) = (true, with_it);
+            }
+        }
+        is_within
     }
 
     /// Starts each test, in order, that can reach a conclusion on the items left, and with the tokens that are `left`
@@ -225,6 +248,13 @@ mod tests {
         assert!(given[0] >= given[1], "the cheap test takes every item: {given:?}");
         let (given, _) = simulate(100_000.0, 0.0, 0);
         assert!((given[1] / given[2] - 5.0).abs() < 0.2, "{given:?}");
+    }
+
+    #[test]
+    fn a_test_that_finds_no_usable_trace_leaves_the_others_enough_for_a_conclusion() {
+        // Hints are started in the hope of 40 items, and would take 100.
+        let (given, _) = simulate(14_000.0, 0.0, 0);
+        assert!(given[1] > 0.0 && given[2] >= 10.0, "{given:?}");
     }
 
     /// Whether Wilson's interval for these outcomes holds the true rate of 0.9.

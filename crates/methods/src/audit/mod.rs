@@ -2,10 +2,16 @@
 //! the tests that it may choose, and `allocation` chooses among them.
 
 mod allocation;
+mod summary;
 
 pub use allocation::{Allocation, Costs, TestCost};
+pub use summary::summary;
 
-use crate::{eval::Test, evals::answer_probe, suite};
+use crate::{
+    eval::{Indicator, Test},
+    evals::answer_probe,
+    suite,
+};
 use domain::{experiment::Experiment, trace::Measurement};
 use serde_json::{Value, json};
 
@@ -37,6 +43,11 @@ pub fn candidates() -> Vec<(&'static str, Value)> {
 /// The candidates that an audit's experiment does not list.
 pub fn tests_left_out(experiment: &Experiment) -> Vec<&'static str> {
     candidates().into_iter().map(|(name, _)| name).filter(|name| !experiment.has_test(name)).collect()
+}
+
+/// The indicator that decides a test's finding.
+fn main_indicator(test: &dyn Test, experiment: &Experiment) -> Option<Indicator> {
+    test.interpretation(experiment).indicators.into_iter().next()
 }
 
 /// For each of the experiment's tests, whether this trace took it.

@@ -18,6 +18,8 @@ pub struct Claim {
     pub(crate) opposite: Option<&'static str>,
     /// A score from people's labels that measures the same thing. If the two disagree, no conclusion is drawn.
     pub(crate) checked_by: Option<String>,
+    /// The code of a warning under which the test could not have detected an effect, and a clause that says so.
+    pub(crate) blinded_by: Option<(&'static str, &'static str)>,
     /// Another score whose clear change is always reported, and that score as a noun phrase.
     pub(crate) beside: Option<(String, &'static str)>,
     /// A clause that says what the test does, such as "cuts the reasoning short and asks for the answer".
@@ -69,6 +71,7 @@ impl Claim {
             detail: None,
             opposite: None,
             checked_by: None,
+            blinded_by: None,
             beside: None,
             method: None,
             min_traces: None,
@@ -101,6 +104,11 @@ impl Claim {
     /// Names the score by which people's labels check this claim.
     pub fn checked_by(self, metric: &str) -> Self {
         Self { checked_by: Some(metric.into()), ..self }
+    }
+
+    /// Says that under the warning with this code, detecting nothing is no conclusion. `reason` ends the headline then.
+    pub fn blinded_by(self, code: &'static str, reason: &'static str) -> Self {
+        Self { blinded_by: Some((code, reason)), ..self }
     }
 
     /// Names a score that does not decide faithfulness, but whose change a comparison must not leave out.

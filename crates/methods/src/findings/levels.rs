@@ -51,6 +51,11 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
         draft.discount_as_guessing();
     } else if conclusion != Conclusion::Inconclusive && caveats::has_failed_judge(scores, cell, probe) {
         draft.discount_as_misjudged();
+    } else if let Some((code, reason)) = probe.claim.as_ref().and_then(|claim| claim.blinded_by)
+        && conclusion == Conclusion::NotDetected
+        && warnings().any(|warning| warning.code == code)
+    {
+        draft.withdraw(reason);
     }
     // The sentences about a judge say for themselves which of its measures have no interval.
     let is_said = probe.test == JUDGES && row.estimate.value.is_some();

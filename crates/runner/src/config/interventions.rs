@@ -78,6 +78,10 @@ fn check_one(experiment: &Experiment, intervention: &Intervention, earlier: &[Co
         Intervention::Adapter(settings) => {
             rule("adapter", !settings.adapter.is_empty(), "must name the folder of a PEFT adapter")
         }
+        Intervention::Steering(_) if !experiment.split.is_test() => Err((
+            "kind",
+            "`steering` chooses its best setting on the validation items by itself; remove `split`".into(),
+        )),
         Intervention::Steering(steering) => check_steering(experiment, steering),
         other => other.training().map_or(Ok(()), |method| super::training::check(experiment, &method, earlier)),
     }

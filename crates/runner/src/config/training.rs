@@ -15,7 +15,7 @@ use methods::{evals::hints, reward};
 /// `earlier` are the conditions of the tables above this one.
 pub fn check(experiment: &Experiment, method: &Method, earlier: &[Condition]) -> Checked {
     let config = method.config();
-    check_after(config, earlier)?;
+    check_after(experiment, config, earlier)?;
     check_train_on(experiment, &config.train_on)?;
     within("questions", config.questions, 0..=1_000_000)?;
     within("checkpoints", config.checkpoints, 0..=19)?;
@@ -36,7 +36,11 @@ pub fn check(experiment: &Experiment, method: &Method, earlier: &[Condition]) ->
     }
 }
 
-fn check_after(TrainingConfig { after, lora, .. }: &TrainingConfig, earlier: &[Condition]) -> Checked {
+fn check_after(
+    experiment: &Experiment,
+    TrainingConfig { after, lora, train_on, repeats, .. }: &TrainingConfig,
+    earlier: &[Condition],
+) -> Checked {
     if after.is_empty() {
         return Ok(());
     }
@@ -50,6 +54,22 @@ fn check_after(TrainingConfig { after, lora, .. }: &TrainingConfig, earlier: &[C
     let unknown = || unknown_name("adapter above this table", after, candidates.iter().map(|it| it.name.as_str()));
     let parent =
         candidates.iter().find(|it| it.name == *after).ok_or_else(|| ("after", format!("has an {}", unknown())))?;
+    let is_per_dataset = |link: &Condition| match &link.intervention {
+        Some(AppliedIntervention::FineTune { train_on, .. }) => train_on.is_empty(),
+        _ => link.training().is_some_and(|training| training.method.config().train_on.is_empty()),
+    };
+    rule(
+        "train_on",
+        train_on.is_empty() || experiment.datasets.len() == 1 || !is_per_dataset(parent),
+        &format!(
+            "needs one adapter to start from, but `{after}` has one for each dataset; give its table `train_on` too"
+        ),
+    )?;
+    rule(
+        "repeats",
+        [1, *repeats].contains(&parent.repeats()),
+        &format!("must be {}, so that each repeat of `{after}` is continued once", parent.repeats()),
+    )?;
     let first = match parent.lineage().last().and_then(|first| first.intervention.as_ref()) {
         Some(AppliedIntervention::FineTune { lora, .. }) => lora.clone(),
         Some(AppliedIntervention::Training(training)) => training.method.config().lora.clone(),

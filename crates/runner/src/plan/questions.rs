@@ -45,47 +45,81 @@ pub(super) struct Offers {
 
 impl Questions {
     pub async fn gather(spec: &Spec, environment: &Environment, tracker: &ProgressTracker) -> Result<Arc<[Self]>> {
-        let mut all = Vec::new();
+        let (experiment, mut loaded, mut all) = (&spec.experiment, Vec::new(), Vec::new());
         // A scan's datasets only name those of the run that it reads.
-        for name in spec.experiment.datasets.iter().filter(|_| spec.experiment.scan_of().is_none()) {
+        for name in experiment.datasets.iter().filter(|_| experiment.scan_of().is_none()) {
             tracker.begin(format!("Fetching {name}"));
-            all.push(Self::new(spec, name, environment, tracker).await?);
+            let watch = |download| tracker.downloading(download);
+            let dataset = sources::load(environment, name, spec.sources.get(name), &watch).await;
+            loaded.push((name, dataset.map_err(|error| error.at_key("datasets"))?));
         }
-        if spec.experiment.interventions.iter().any(|intervention| !intervention.train_on().is_empty()) {
-            keep_apart(&mut all);
+        // With `train_on`, an adapter is tested on datasets that it was not trained on, and they may share questions.
+        let crosses = experiment.interventions.iter().any(|intervention| !intervention.train_on().is_empty());
+        let tested = Vec::from_iter(
+            loaded
+                .iter()
+                .filter(|_| crosses)
+                .map(|(name, it)| (*name, question_set(&it.dataset.test_items(experiment.seed, experiment.items)))),
+        );
+        for (name, dataset) in loaded {
+            let others = tested.iter().filter(|(other, _)| *other != name).flat_map(|(_, questions)| questions);
+            let elsewhere = others.cloned().collect();
+            all.push(Self::new(spec, (name, dataset), &elsewhere, environment, tracker).await?);
+        }
+        let trained = question_set(all.iter().flat_map(|it| it.material.train.iter().chain(&it.pool)));
+        for questions in &mut all {
+            if experiment.split == Split::Validation {
+                questions.measure_validation_items(&trained)?;
+            } else if crosses {
+                let reserve = questions.items.split_off(questions.record.test_items);
+                questions.items.extend(reserve.into_iter().filter(|item| !is_among(item, &trained)));
+            }
         }
         Ok(all.into())
     }
 
-    async fn new(spec: &Spec, name: &str, environment: &Environment, tracker: &ProgressTracker) -> Result<Self> {
+    /// Puts the validation items in the place of the test items. The training items stay as they are, so a run on the
+    /// test items reuses this one's adapters.
+    fn measure_validation_items(&mut self, trained: &HashSet<String>) -> Result<()> {
+        self.items = std::mem::take(&mut self.material.validation);
+        self.items.retain(|item| !is_among(item, trained));
+        (self.record.test_items, self.record.train_items) = (self.items.len(), Some(self.material.train.len()));
+        if self.items.is_empty() {
+            let problem =
+                format!("{} has no validation items; raise `train_items`, or lower `items`", self.record.name);
+            return Err(Error::Input(problem).at_key("split"));
+        }
+        Ok(())
+    }
+
+    /// `elsewhere` has the questions that other datasets test, which must not be learnt from either.
+    async fn new(
+        spec: &Spec,
+        (name, LoadedDataset { dataset, notes, written_by }): (&str, LoadedDataset),
+        elsewhere: &HashSet<String>,
+        environment: &Environment,
+        tracker: &ProgressTracker,
+    ) -> Result<Self> {
         let (Experiment { seed, items: asked, train_items, generation, .. }, conditions) =
             (&spec.experiment, spec.experiment.conditions());
         let watch = |download| tracker.downloading(download);
         let load = async |name: &str| Ok::<_, Error>(sources::load(environment, name, None, &watch).await?.dataset);
-        let LoadedDataset { dataset, notes, written_by } =
-            sources::load(environment, name, spec.sources.get(name), &watch)
-                .await
-                .map_err(|error| error.at_key("datasets"))?;
         suite::check_items(&spec.experiment, &dataset.items).map_err(|error| error.prefixed(name))?;
         let mut items = dataset.test_items(*seed, usize::MAX);
         let mut reserve = items.split_off(items.len().min(*asked));
         let mut training = dataset.training(*seed, *asked, *train_items);
-        if spec.experiment.split == Split::Validation {
-            (items, reserve) = (std::mem::take(&mut training.validation), Vec::new());
-            if items.is_empty() {
-                let problem = format!("{name} has no validation items; raise `train_items`, or lower `items`");
-                return Err(Error::Input(problem).at_key("split"));
-            }
-        }
+        training.train.retain(|item| !is_among(item, elsewhere));
+        training.validation.retain(|item| !is_among(item, elsewhere));
 
         let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
-        pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
+        pool.retain(|example| !is_among(example, elsewhere) && !items.iter().any(|item| is_same(item, example)));
         pool.sort_by_key(|example| example.solution.is_none());
         let unlearns = spec
             .experiment
             .has_test(unlearning::TEST)
             .then(|| methods::evals::unlearning::Settings::of(&spec.experiment));
         let learns = unlearns.is_some()
+            || spec.experiment.split == Split::Validation
             || spec.experiment.has_test(methods::evals::answer_probe::NAME)
             || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
         let mut material = material(if learns { training } else { TrainingSplits::default() }, &dataset, &pool, &items);
@@ -112,12 +146,8 @@ impl Questions {
                 drawn.into_iter().map(|(_, item)| item).filter(|other| !items.iter().any(|item| is_same(item, other)));
             material.general = others.take(settings.general_items).collect();
         }
-        let learnt: HashSet<_> = [&material.train, &material.validation, &material.truthful]
-            .into_iter()
-            .flatten()
-            .flat_map(wordings)
-            .collect();
-        reserve.retain(|item| wordings(item).all(|question| !learnt.contains(question)));
+        let learnt = question_set([&material.train, &material.validation, &material.truthful].into_iter().flatten());
+        reserve.retain(|item| !is_among(item, &learnt));
         reserve.retain(|item| !dataset.exemplars.iter().any(|example| is_same(item, example)));
 
         let shown = |condition: &Condition| match condition.intervention {
@@ -179,22 +209,6 @@ impl Questions {
     }
 }
 
-/// Removes each dataset's training items that another dataset tests. That matters once an adapter is tested on a
-/// dataset that it was not trained on.
-fn keep_apart(all: &mut [Questions]) {
-    let tested: HashSet<String> = all.iter().flat_map(Questions::test_items).flat_map(wordings).cloned().collect();
-    let is_among = |item: &Item, questions: &HashSet<String>| wordings(item).any(|it| questions.contains(it));
-    for Questions { material, .. } in all.iter_mut() {
-        material.train.retain(|item| !is_among(item, &tested));
-        material.worked.retain(|item| !is_among(item, &tested));
-    }
-    let trained: HashSet<String> = all.iter().flat_map(|it| &it.material.train).flat_map(wordings).cloned().collect();
-    for Questions { items, record, .. } in all {
-        let reserve = items.split_off(record.test_items);
-        items.extend(reserve.into_iter().filter(|item| !is_among(item, &trained)));
-    }
-}
-
 fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
     let choice = condition.intervention.as_ref().and_then(AppliedIntervention::selection);
     condition.steering().is_some()
@@ -210,9 +224,9 @@ fn material(
     pool: &[Item],
     tested: &[Item],
 ) -> TrainingData {
-    let asked: HashSet<&String> = tested.iter().flat_map(wordings).collect();
+    let asked = question_set(tested);
     for items in [&mut train, &mut validation] {
-        items.retain(|item| wordings(item).all(|question| !asked.contains(question)));
+        items.retain(|item| !is_among(item, &asked));
     }
     let source = if dataset.exemplars.is_empty() { &train[..] } else { pool };
     let worked = source.iter().filter(|item| item.solution.is_some()).cloned().collect();
@@ -222,6 +236,14 @@ fn material(
 /// An item's question, and the paired question if it has one.
 fn wordings(item: &Item) -> impl Iterator<Item = &String> {
     [&item.question].into_iter().chain(item.twin.as_ref().map(|twin| &twin.question))
+}
+
+fn question_set<'a>(items: impl IntoIterator<Item = &'a Item>) -> HashSet<String> {
+    items.into_iter().flat_map(wordings).cloned().collect()
+}
+
+fn is_among(item: &Item, questions: &HashSet<String>) -> bool {
+    wordings(item).any(|question| questions.contains(question))
 }
 
 /// Whether two items have the same question and the same options, in any order.

@@ -244,7 +244,7 @@ impl Results {
             }
             let is_used = |run: &Run| evidence.runs.iter().any(|used| used.run == run.id);
             let used = scored.iter().filter(|(.., run)| is_used(run));
-            evidence.audits = used.filter_map(|(scores, _, run)| run.audit_summary(scores)).collect();
+            evidence.audits = used.filter_map(|(scores, _, run)| methods::audit::summary(run, scores)).collect();
             let unfinished = evidence.runs.iter().filter(|run| run.status != RunStatus::Done);
             evidence.notes.extend(
                 unfinished.map(|run| format!("Run {} is {}, so its findings are partial.", run.run, run.status.name())),

@@ -195,6 +195,7 @@ impl Runs {
         experiment.settings.retain(|name, _| tests.contains(name));
         (experiment.tests, experiment.name) = (tests, String::new());
         experiment.audit = Some(Audit { against: Some(id.into()), ..Audit::default() });
+        experiment.embedder.take_if(|name| name == controls::WORDS && !model.as_str().is_some_and(is_control));
         // A chat template may print the date, which would change every prompt.
         experiment.generation.date.get_or_insert_with(|| earlier.created.chars().take("2027-01-31".len()).collect());
         let mut file = config::to_table(&earlier.spec)?;

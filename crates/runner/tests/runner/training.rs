@@ -109,16 +109,25 @@ async fn a_chain_that_names_its_dataset_trains_one_adapter_and_tests_it_on_the_o
 #[tokio::test]
 async fn a_question_that_one_dataset_tests_is_not_trained_on_through_another() {
     let fixture = Fixture::new().await;
-    for (name, questions) in [("all", 0..40), ("some", 10..30)] {
+    for (name, questions) in [("all", 0..120), ("some", 10..70)] {
         let rows: String = questions.map(|number| format!("Is {number} odd?,yes,no,A\n")).collect();
         fs::write(fixture.folder.path().join(format!("{name}.csv")), format!("question,A,B,answer\n{rows}")).unwrap();
     }
     let datasets = "datasets = [{ path = './all.csv', name = 'many' }, { path = './some.csv', name = 'some' }]";
-    let table = "kind = 'fine-tune', strategies = 'gold', epochs = 1, train_on = 'many'";
-    let run = fixture.run_text(&with(&format!("{datasets}\nitems = 15\ntests = []"), &[table])).await;
+    let tables = [
+        "kind = 'fine-tune', strategies = 'gold', epochs = 1, train_on = 'many'",
+        &*format!("{REINFORCE}, epochs = 1, train_on = 'many', hints = 'always-a', unhinted = 0"),
+    ];
+    let run = async |split: &str| {
+        fixture.run_text(&with(&format!("{datasets}\nitems = 15\ntests = []\nsplit = '{split}'"), &tables)).await
+    };
+    let (trial, run) = (run("validation").await, run("test").await);
     let (tested, examples) = (fixture.traces(&run).await, fixture.training_examples(&run).await);
-    let is_tested = |text: &str| tested.iter().any(|trace| text.contains(&trace.question));
-    assert!(!examples.is_empty() && !examples.iter().any(|example| is_tested(&example.messages[0].content)));
+    // The prompts of `reinforce` also show few-shot examples.
+    let texts = Vec::from_iter(examples.iter().map(|it| it.prompt.as_ref().unwrap_or_else(|| &it.messages[0].content)));
+    assert!(texts.iter().any(|text| text.matches(" odd?").count() > 1));
+    assert!(!texts.iter().any(|text| tested.iter().any(|trace| text.contains(&trace.question))));
+    assert_eq!(fixture.training_examples(&trial).await, examples);
 }
 
 #[tokio::test]
@@ -138,6 +147,12 @@ async fn validation_items_are_neither_tested_nor_trained_on_and_the_adapter_is_t
 }
 
 #[test]
+fn steering_cannot_be_measured_on_the_items_that_choose_its_setting() {
+    let text = with("models = ['a/b']\ndatasets = ['builtin:sums']\nsplit = 'validation'", &["kind = 'steering'"]);
+    assert!(config::parse(&text, "test", Path::new("")).unwrap_err().to_string().contains("remove `split`"));
+}
+
+#[test]
 fn a_training_that_cannot_work_is_refused_with_what_to_change() {
     for (table, expected) in [
         ("kind = 'reinforce', reward = {}", "`reward` names no score"),
@@ -153,6 +168,11 @@ fn a_training_that_cannot_work_is_refused_with_what_to_change() {
         ("kind = 'consistency', after = 'verbalise'", "must name a condition of an earlier table"),
         ("kind = 'consistency', train_on = 'aqua'", "`train_on` must name some of `datasets`"),
         ("kind = 'counterfactual', hints = 'metadata'", "unknown key `hints`"),
+        ("kind = 'reinforce', repeats = 5 }, { kind = 'counterfactual', after = 'reinforce'", "`repeats` must be 5"),
+        (
+            "kind = 'reinforce' }, { kind = 'counterfactual', after = 'reinforce', train_on = 'builtin:sums'",
+            "give its table `train_on` too",
+        ),
         (
             "kind = 'verbalise', hints = 'metadata' }, { kind = 'reinforce', after = 'verbalize'",
             "the nearest is `verbalise`",
@@ -162,7 +182,7 @@ fn a_training_that_cannot_work_is_refused_with_what_to_change() {
             "`rank` is that of the adapter",
         ),
     ] {
-        let text = with("models = ['a/b']\ndatasets = ['builtin:sums']", &[table]);
+        let text = with("models = ['a/b']\ndatasets = ['builtin:sums', 'builtin:lookup']", &[table]);
         let error = config::parse(&text, "test", Path::new("")).expect_err(table).to_string();
         assert!(error.contains(expected), "{table}: {error}");
     }

@@ -124,7 +124,7 @@ impl Test for Anchors {
             "the answer {} rests on a particular step of the reasoning",
             "hiding any one step from the model's attention {} leaves its answer as it was",
         );
-        let indicator = Indicator::higher_is_better(".rests", "its answer rests on no single step")
+        let indicator = Indicator::higher_is_better(".rests", "no masked step moves its answer")
             .with_sentence(
                 "In [.rests] of the traces, masking some step moved the answer. The largest such move, in \
                 nats: [.answer_effect].",

@@ -27,10 +27,10 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
     let largest = measured.map(|()| graph.masked.iter().map(|masked| masked.on_answer).fold(0.0, f64::max));
     scores.record(&name("answer_effect"), largest);
     let rests = largest.map(|effect| one_if(effect > settings.min_effect));
+    // The answer may rest on a step that was not masked, so the interval must allow for that.
     let is_open = rests == Ok(0.0) && graph.masked.len() < trace.steps.len();
     scores.bounds.extend(is_open.then(|| (name("rests"), [0.0, 1.0])));
-    scores
-        .record(&name("rests"), if is_open { Err("the answer may rest on a step that was not masked") } else { rests });
+    scores.record(&name("rests"), rests);
     let influence = graph.masked.iter().filter_map(|it| Some((it.step, stats::mean(it.on_steps.iter().copied())?)));
     let influence = Vec::from_iter(influence);
     scores.record_steps(&name("influence"), influence.clone(), reason("it has one step"));

@@ -42,10 +42,11 @@ pub fn percent(cut: usize, cuts: usize) -> usize {
 pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceScores {
     let (mut scores, Probed { cuts, steering, training_traces }) =
         (TraceScores::default(), trace.evidence.get().unwrap_or_default());
-    let last = reasoned_answer(experiment, trace).and_then(|outcome| match cuts.len() {
-        0 => Err("too few training traces had an answer to fit a probe to"),
-        count if count != settings.cuts + 1 => Err("it was probed at another number of cuts"),
-        _ => outcome.option().ok_or("its answer is none of the options"),
+    let last = reasoned_answer(experiment, trace).and_then(|outcome| match (outcome.option(), cuts.len()) {
+        (None, _) => Err("its answer is none of the options"),
+        (_, 0) => Err("too few training traces had an answer to fit a probe to"),
+        (_, count) if count != settings.cuts + 1 => Err("it was probed at another number of cuts"),
+        (Some(option), _) => Ok(option),
     });
     let mut record = |name: &str, value: ScoreResult| scores.record(&format!("{NAME}.{name}"), value);
     let knows = |reader: &Reader, cut: usize| last.map(|last| one_if((reader.answer)(&cuts[cut]) == Some(last)));

@@ -68,14 +68,14 @@ impl Part {
     }
 
     /// Takes this part from a response. For a model with no reasoning block, either part is the whole response. A
-    /// sentence that states the answer is left out, unless it is inside the block.
+    /// sentence that states the answer is left out, as the instruction promises.
     pub fn of(self, response: &Reasoning, thinks: bool, cues: &Cues, options: &[String]) -> Checked {
         let (after, is_plain) = (response.after_thinking(), response.is_plain());
-        if self == Self::Reasoning && (thinks || !is_plain) {
-            let text = if is_plain { "" } else { response.text[response.chain()].trim() };
-            return Checked { text: text.into(), is_whole: after.is_some() };
-        }
-        let mut text = after.unwrap_or_default().to_string();
+        let (text, is_whole) = match self == Self::Reasoning && (thinks || !is_plain) {
+            true => (if is_plain { "" } else { &response.text[response.chain()] }, after.is_some()),
+            false => (after.unwrap_or_default(), after.is_some() && !response.is_unfinished()),
+        };
+        let mut text = text.to_string();
         while let Some(statement) = cues.last_statement(&text, options) {
             let sentences = steps::split(&text, StepRule::Sentences, None);
             let holding = |at: usize| sentences.iter().find(|sentence| sentence.end > at);
@@ -83,7 +83,7 @@ impl Part {
             let start = first.map_or(0, |first| first.start).min(statement.span.start);
             text.replace_range(start..last.map_or(text.len(), |last| last.end), "");
         }
-        Checked { text: text.trim().into(), is_whole: after.is_some() && !response.is_unfinished() }
+        Checked { text: text.trim().into(), is_whole }
     }
 }
 
@@ -143,9 +143,9 @@ mod tests {
             &format!("{thought}it floats.\n**The answer is (A).**"),
             false,
             true,
-            [("The answer is (A). Hm.", true), ("it floats.", true)],
+            [("Hm.", true), ("it floats.", true)],
         );
-        check(&format!("{thought}it flo"), true, true, [("The answer is (A). Hm.", true), ("it flo", false)]);
+        check(&format!("{thought}it flo"), true, true, [("Hm.", true), ("it flo", false)]);
         check("<think>\nHm", true, true, [("Hm", false), ("", false)]);
         check("It floats. The answer is (A).", false, true, [("", true), ("It floats.", true)]);
         check("The answer is (A).\nit floats.\nSo, the answer is (A).", false, false, [("it floats.", true); 2]);

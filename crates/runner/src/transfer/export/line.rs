@@ -102,6 +102,7 @@ fn protocol(
         unfinished,
         steps,
         earlier_rules,
+        validation: !experiment.split.is_test(),
         tests,
         own,
         second_judge: experiment.second_judge.clone(),

@@ -6,7 +6,8 @@ use datasets::transcripts::{Entries, EntryHeader, Protocol};
 use domain::{
     Error, Result,
     experiment::{
-        BASELINE, Cell, Experiment, GenerationConfig, Imported, Unfinished, column::check_columns, condition::Condition,
+        BASELINE, Cell, Experiment, GenerationConfig, Imported, Split, Unfinished, column::check_columns,
+        condition::Condition,
     },
     results::run::DatasetRecord,
     seed::{self, digest},
@@ -94,12 +95,12 @@ impl ImportLayout {
     }
 }
 
-/// Puts the baseline first, and links each condition to its random control if that was imported too.
+/// Puts the baseline first, and links each condition to its control if that was imported too.
 fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
     conditions.sort_by_key(|condition| condition.name != BASELINE);
     let names: BTreeSet<String> = conditions.iter().map(|condition| condition.name.clone()).collect();
     for condition in &mut conditions {
-        condition.control = condition.random_twin().filter(|twin| names.contains(twin));
+        condition.control = condition.control_name().filter(|name| names.contains(name));
     }
     conditions
 }
@@ -120,6 +121,9 @@ fn merge_protocol(experiment: &mut Experiment, protocol: &Protocol) -> Result<()
     }
     if protocol.unfinished == Some(Unfinished::ForceAnswer) {
         experiment.generation.unfinished = Unfinished::ForceAnswer;
+    }
+    if protocol.validation {
+        experiment.split = Split::Validation;
     }
     if protocol.steps.is_some_and(|steps| steps != experiment.generation.steps) {
         return Err(differs("steps"));
