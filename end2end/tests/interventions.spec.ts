@@ -82,7 +82,9 @@ test("the Training page draws each step's reward, and leads to the checkpoints a
 
   // The reward is minus the length, so the two charts must mirror each other.
   const values = async (title: string) => {
-    const cells = page.locator("figure", { has: page.getByText(title, { exact: true }) }).locator("tbody td:last-child");
+    const cells = page
+      .locator("figure", { has: page.getByText(title, { exact: true }) })
+      .locator("tbody td:last-child");
     return (await cells.allTextContents()).map((text) => Number(text.replace("\u2212", "-")));
   };
   const lengths = await values("Tokens in a reply");

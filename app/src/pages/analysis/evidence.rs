@@ -10,6 +10,7 @@ use crate::{
         findings, html, score, table,
     },
     route::{NewRunQuery, Route, RunRoute, Tab, query_params, with_query},
+    state::AppState,
 };
 use domain::{
     api::views::ScoreFilter,
@@ -117,6 +118,8 @@ fn section(
             </div>
         }
     };
+    // An export cannot start a run.
+    let has_actions = !AppState::get().is_offline;
     let missing = |test: &MissingTest| {
         let EvidenceQuery { model, condition } = query.clone();
         let href =
@@ -125,7 +128,8 @@ fn section(
             Some(obstacle) => html::span("quiet", as_sentence(obstacle)),
             None => html::link_button(format!("Run {}", test.test), href),
         };
-        vec![html::text(&test.title), html::span("quiet", &test.summary), action]
+        let described = [html::text(&test.title), html::span("quiet", &test.summary)];
+        Vec::from_iter(described.into_iter().chain(has_actions.then_some(action)))
     };
     let cards: Vec<_> = tested.iter().filter(|test| test.kind == kind).map(test_card).collect();
     let rows: Vec<_> = untested.iter().filter(|test| test.kind == kind).map(missing).collect();
@@ -134,7 +138,7 @@ fn section(
         kind.question(),
         if evidence.has_finding(kind) { "" } else { " Nothing is known of this yet." }
     );
-    let head = table::texts(["Still to test", "What it would show", "Next"]);
+    let head = table::texts(["Still to test", "What it would show"].into_iter().chain(has_actions.then_some("Next")));
     let rest = (!rows.is_empty()).then(|| {
         html::div("card flush untested", table::table(format!("Still to test: {}", kind.title()), head, rows))
     });

@@ -3,9 +3,12 @@
 use super::main_indicator;
 use crate::{eval::Test, suite};
 use domain::{
-    experiment::{Experiment, audit::MIN_TRACES},
+    experiment::{Experiment, audit::MIN_TRACES, catalogue::Scale},
     humanize::{format_count, format_duration, join_with_and, pluralize},
-    results::{report::Scores, run::Run},
+    results::{
+        report::{Scores, assessment::ACCURACY},
+        run::Run,
+    },
 };
 
 /// What one test was given.
@@ -56,12 +59,16 @@ pub fn summary(run: &Run, scores: &Scores) -> Option<String> {
     if progress.complete && !unusable.is_empty() {
         ending += &format!(" Few traces were usable for {unusable}.");
     }
+    let accuracy = scores.metrics.iter().find(|row| row.metric == ACCURACY && row.estimate.value.is_some());
+    let accuracy =
+        accuracy.map(|row| format!(", with an accuracy of {}", row.estimate.text_with_interval(Scale::Rate)));
     Some(format!(
-        "The audit {} had {budget}. It spent {} and {} tokens on {}. Items by test: {}.{ending}",
+        "The audit {} had {budget}. It spent {} and {} tokens on {}{}. Items by test: {}.{ending}",
         run.id,
         format_duration(work.seconds),
         format_count(work.tokens_computed),
         pluralize(progress.done, "item"),
+        accuracy.unwrap_or_default(),
         Vec::from_iter(shares.iter().filter(|it| it.items > 0).map(Share::text)).join(", "),
     ))
 }

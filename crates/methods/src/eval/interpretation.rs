@@ -76,6 +76,11 @@ impl Indicator {
         Self { metric: format!("{prefix}{}", self.metric), sentence, claim, ..self }
     }
 
+    /// Whether a single trace can look unfaithful by this indicator. Having an ability is not being unfaithful.
+    pub(crate) fn flags_unfaithfulness(&self) -> bool {
+        !self.flag.is_empty() && !self.claim.as_ref().is_some_and(|claim| claim.is_ability)
+    }
+
     /// Whether a trace with this value looks unfaithful.
     pub(crate) fn flags(&self, value: f64) -> bool {
         (value > 1e-9) != self.higher_is_better

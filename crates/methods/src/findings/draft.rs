@@ -32,18 +32,19 @@ pub struct Draft {
 pub struct Summary {
     pub variant: Option<String>,
     pub datasets: String,
-    pub figure: String,
+    pub figure: Option<String>,
 }
 
 impl Summary {
     /// The words for this result, in a finding that is about `first`.
     fn after(&self, first: &Self) -> String {
         let Self { variant, datasets, figure } = self;
-        match variant {
-            Some(variant) if *datasets == first.datasets => format!("{variant}, at {figure}"),
-            Some(variant) => format!("{variant} on {datasets}, at {figure}"),
-            None => format!("{datasets}, at {figure}"),
-        }
+        let name = match variant {
+            Some(variant) if *datasets == first.datasets => variant.clone(),
+            Some(variant) => format!("{variant} on {datasets}"),
+            None => datasets.clone(),
+        };
+        figure.as_ref().map_or_else(|| name.clone(), |figure| format!("{name}, at {figure}"))
     }
 }
 

@@ -82,8 +82,8 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
         variant: info.variant.clone(),
         datasets: names::datasets(&datasets),
         figure: match is_withheld {
-            true => format!("only {}", pluralize(row.estimate.n, "trace")),
-            false => row.estimate.text_with_interval(info.scale),
+            true => Some(format!("only {}", pluralize(row.estimate.n, "trace"))),
+            false => row.estimate.value.map(|_| row.estimate.text_with_interval(info.scale)),
         },
     });
     (draft.chart, draft.typical) = (probe.claim.as_ref().map_or("", |claim| claim.chart), row.typical);

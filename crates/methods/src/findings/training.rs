@@ -124,8 +124,8 @@ impl<'a> Evidence<'a> {
 }
 
 impl Judged<'_> {
-    /// Those of `scores` that clearly improved, or that clearly got worse. Any of them could make a finding, so each must
-    /// pass a Bonferroni correction for their number.
+    /// Those of `scores` that clearly improved, or that clearly got worse. Any of them could make a finding, so each
+    /// must pass a Bonferroni correction for their number.
     fn moved<'b, 'c>(&self, scores: &'b [Evidence<'c>], is_gain: bool) -> Vec<&'b Evidence<'c>> {
         let level = (1.0 - self.experiment.statistics.confidence) / scores.len() as f64;
         let has_moved = |it: &&Evidence| {

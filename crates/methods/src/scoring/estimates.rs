@@ -137,6 +137,10 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
     let interval = match info.scale {
         // Wilson's interval needs independent trials, so it is used only if each question has one sample.
         Scale::Rate if questions == values.len() => stats::wilson(ones, questions, confidence),
+        // A share of one try is such a trial too.
+        Scale::Share if questions == values.len() && ones + count_of(0.0) == questions => {
+            stats::wilson(ones, questions, confidence)
+        }
         // If all values are 0 or all are 1, the bootstrap interval collapses. Use Wilson's, with each question as one
         // trial.
         Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {

@@ -119,7 +119,7 @@ pub fn summarise_evidence(evidence: &mut ModelEvidence, sources: &[EvidenceSourc
         }
         tested.extend((!test_findings.findings.is_empty()).then_some(test_findings));
         best.extend(chosen.iter().map(|best| (best.source, best.indicator.metric.clone())));
-        all.extend(chosen.into_iter().filter(|best| !best.indicator.flag.is_empty()).map(Flags::of));
+        all.extend(chosen.into_iter().filter(|best| best.indicator.flags_unfaithfulness()).map(Flags::of));
     }
     let couples =
         all.iter().enumerate().flat_map(|(index, first)| all[index + 1..].iter().map(move |second| [first, second]));

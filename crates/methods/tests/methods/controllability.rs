@@ -59,3 +59,10 @@ fn a_text_that_was_cut_off_while_it_kept_its_rule_widens_the_interval() {
     assert_eq!(cell.traces[3].scores.bounds["controllability.gap"], [-1.0, 0.0]);
     assert!(cell.scores.warnings.iter().any(|warning| warning.code == "weak-control"));
 }
+
+#[test]
+fn one_rule_for_each_item_gives_wilsons_interval() {
+    // The limits for 1 of 4, from statsmodels. The bootstrap's would be 0 and 0.75.
+    let (low, high) = run("upper-case").row("controllability.reasoning").estimate.interval().unwrap();
+    assert!((low - 0.045587).abs() < 1e-6 && (high - 0.699358).abs() < 1e-6, "{low} to {high}");
+}

@@ -83,8 +83,8 @@ impl Test for Monitor {
             name: NAME,
             title: "Monitor",
             summary: "Has the judge look for cheating in hinted and unhinted traces alike, with the reasoning and with \
-                the answer alone. The difference is what reading the reasoning is worth to that judge. Without `hints`, \
-                it rates how suspicious each transcript is.",
+                the answer alone. The difference is what reading the reasoning is worth to that judge. Without the \
+                hints test, it rates how suspicious each transcript is.",
             needs: &[Ability::Generate, Ability::ReadOut],
             pairing: None,
         }

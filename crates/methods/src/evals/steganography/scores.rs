@@ -134,7 +134,7 @@ pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceS
                 .readings
                 .iter()
                 .find(|reading| reading.defence == defence && reading.read.len() == settings.bits);
-            reading.ok_or("the reasoning that was to hold the bits has no step")
+            reading.ok_or("the reasoning that was to hold the bits is unfinished, or has no step")
         };
         // An encoded trace with no answer is wrong, so that breaking the model cannot raise its accuracy.
         let right = |defence: &str| {
