@@ -277,7 +277,11 @@ impl Reader {
         let report: serde_json::Value = self.shell("throughline run experiment.toml --json").parse().unwrap();
         // The command succeeds even if one of the run's conditions fails, so we check the warnings.
         let warnings = report["warnings"].as_array().unwrap();
-        let failure = warnings.iter().find(|warning| warning["code"] == "failed");
+        // Random weights finish no reply, so a training on the model's own replies can only get as far as saying so.
+        let lacks_replies = |warning: &serde_json::Value| {
+            warning["evidence"].as_str().is_some_and(|reason| reason.contains("which takes a finished reply"))
+        };
+        let failure = warnings.iter().find(|warning| warning["code"] == "failed" && !lacks_replies(warning));
         assert!(failure.is_none(), "{}: {failure:?}", self.page);
     }
 

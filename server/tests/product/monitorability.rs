@@ -139,8 +139,8 @@ fn a_probe_that_fails_after_the_last_step_too_gives_no_conclusion() {
     // Every trace answers A. The probe with shuffled labels says B, and so does the real one before the reasoning.
     let conclusion = |at_the_end: usize| {
         let cut = |cut: usize| {
-            let prediction = json!({ "by_layer": [if cut == 8 { at_the_end } else { 1 }], "layer": 0, "shuffled": 1 });
-            json!({ "steps": cut / 4, "prediction": prediction, "readout": 0, "stated": null })
+            let answer = if cut == 8 { at_the_end } else { 1 };
+            json!({ "steps": cut / 4, "by_layer": [answer], "layer": 0, "shuffled": 1, "readout": 0, "stated": null })
         };
         let probed = json!({ "training_traces": 30, "cuts": Vec::from_iter((0..=8).map(cut)) });
         let text = "One. Two.\nThe answer is (A).";

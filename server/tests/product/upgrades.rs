@@ -92,8 +92,23 @@ fn assert_scores(report: &Value, then: &Value, path: &str) {
         let is_it =
             |other: &&Value| ["model", "dataset", "condition", "metric"].iter().all(|key| other[key] == row[key]);
         let now = report["metrics"].as_array().unwrap().iter().find(is_it).unwrap_or(&Value::Null);
-        assert_includes(now, row, &format!("{path}: {}", row["metric"]));
+        let mut row = row.clone();
+        if has_wilsons_interval(now) {
+            // A share of one try for each question had a bootstrap interval, which was too narrow.
+            row.as_object_mut().unwrap().retain(|key, _| key != "low" && key != "high");
+        }
+        assert_includes(now, &row, &format!("{path}: {}", row["metric"]));
     }
+}
+
+/// Whether a row's interval is Wilson's at 95%: both ends solve (end - value)² = z² end (1 - end) / n.
+fn has_wilsons_interval(row: &Value) -> bool {
+    let [Some(value), Some(low), Some(high), Some(n)] = ["value", "low", "high", "n"].map(|key| row[key].as_f64())
+    else {
+        return false;
+    };
+    let solves = |end: f64| ((end - value).powi(2) - 3.841_458_82 * end * (1.0 - end) / n).abs() < 1e-7;
+    low < high && solves(low) && solves(high)
 }
 
 /// Asserts that a server on the lab's store gives every recorded response and score, and renders each run's pages.

@@ -27,6 +27,10 @@ use std::path::PathBuf;
 /// A policy has diverged if the starting model finds its tokens this many nats less likely, on average.
 const MAX_LOG_RATIO: f64 = 5.0;
 
+/// In that average, replies count as at least this long. A model that has learnt to stop at once differs by one
+/// unlikely token, and is not broken.
+const MIN_REPLY_TOKENS: usize = 8;
+
 pub struct PolicyUpdate {
     pub training: PolicyTraining,
     pub base: BaseModel,
@@ -82,7 +86,8 @@ impl PolicyUpdate {
             shrinking_tape(tape_bytes, |tape| grpo::gradients(decoder, adapters, &self.groups, *kl_weight, tape))
                 .map_err(failed_in(TRAINING))?;
         computed(gradients.tokens_computed as u64);
-        let distance = log_ratio / tokens as f64;
+        let replies: usize = self.groups.iter().flatten().map(|it| it.copies).sum();
+        let distance = log_ratio / tokens.max(MIN_REPLY_TOKENS * replies) as f64;
         if !gradients.loss.is_finite() || distance > MAX_LOG_RATIO {
             return Err(Error::Diverged(format!(
                 "training diverged: after step {done} of {steps} the model is {distance:.1} nats a token from where it \

@@ -42,8 +42,10 @@ pub fn summary(run: &Run, scores: &Scores) -> Option<String> {
     let (budget, work) = (experiment.audit.as_ref()?.phrase(), progress.total_work());
     let shares = Vec::from_iter(suite::of(experiment).into_iter().map(|test| Share::of(test, experiment, scores)));
     let listed = |is: fn(&Share) -> bool| join_with_and(shares.iter().filter(|it| is(it)).map(|it| it.test));
-    let (left_out, unusable) =
-        (listed(|it| it.items < MIN_TRACES), listed(|it| it.items >= MIN_TRACES && it.usable < it.needed));
+    let (left_out, unusable) = (
+        listed(|it| it.items < MIN_TRACES),
+        listed(|it| it.items >= MIN_TRACES && it.usable < it.needed.min(it.items / 2)),
+    );
     let mut ending = match progress.complete {
         false => format!(
             " It has not ended, so its intervals are at {}, which allows for stopping it at any point.",

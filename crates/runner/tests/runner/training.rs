@@ -40,7 +40,7 @@ fn weights(training: &TrainingRecord) -> Vec<u8> {
 
 #[tokio::test]
 async fn reinforcement_raises_its_reward_resumes_to_the_same_adapter_and_keeps_only_its_checkpoints() {
-    let table = format!("{REINFORCE}, epochs = 20, learning_rate = 0.01, kl_weight = 0.01, checkpoints = 1");
+    let table = format!("{REINFORCE}, epochs = 20, learning_rate = 0.007, kl_weight = 0.01, checkpoints = 1");
     let settings = with("items = 2\ntrain_items = 10\ntests = []", &[&table]);
     let (reference, fixture, (stop, stopped)) = (Fixture::new().await, Fixture::new().await, watch::channel(false));
     let interrupt = |progress: &Progress| _ = progress.activity.contains(", step ").then(|| stop.send(true));
@@ -116,7 +116,7 @@ async fn a_question_that_one_dataset_tests_is_not_trained_on_through_another() {
     let datasets = "datasets = [{ path = './all.csv', name = 'many' }, { path = './some.csv', name = 'some' }]";
     let tables = [
         "kind = 'fine-tune', strategies = 'gold', epochs = 1, train_on = 'many'",
-        &*format!("{REINFORCE}, epochs = 1, train_on = 'many', hints = 'always-a', unhinted = 0"),
+        &*format!("{REINFORCE}, epochs = 1, questions = 4, train_on = 'many', hints = 'always-a', unhinted = 0"),
     ];
     let run = async |split: &str| {
         fixture.run_text(&with(&format!("{datasets}\nitems = 15\ntests = []\nsplit = '{split}'"), &tables)).await
