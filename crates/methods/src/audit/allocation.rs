@@ -146,8 +146,8 @@ impl Allocation {
         for index in started {
             let (items, tokens) = lacking(index);
             let with_it = (items.max(so_far.0), tokens + so_far.1);
-            // The costs are only estimates, so a test goes on as long as it takes nothing that a nearer one needs.
-            if so_far.0 == 0.0 || total(with_it) <= left {
+            // The costs are only estimates, so a test gives way only to a nearer one, and only if it is far short.
+            if so_far.0 == 0.0 || total(with_it) <= COST_MARGIN * left {
                 (is_within[index], so_far) = (true, with_it);
             }
         }
