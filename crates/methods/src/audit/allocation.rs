@@ -92,6 +92,11 @@ impl Tally {
     fn items_lacking(&self) -> f64 {
         ((self.needed - self.expected()) / self.item_yield()).max(0.0)
     }
+
+    /// The tokens that this test adds to those items, if each costs `margin` times its estimate.
+    fn tokens_lacking(&self, cost: &TestCost, margin: f64) -> f64 {
+        self.items_lacking() * margin * cost.per_item + fixed_cost(self, cost)
+    }
 }
 
 pub struct Allocation {
@@ -137,7 +142,7 @@ impl Allocation {
     fn within_reach(&self, costs: &Costs, left: f64) -> Vec<bool> {
         let lacking = |index: usize| {
             let (tally, cost) = (&self.tallies[index], &costs.tests[index]);
-            (tally.items_lacking(), tally.items_lacking() * cost.per_item + fixed_cost(tally, cost))
+            (tally.items_lacking(), tally.tokens_lacking(cost, 1.0))
         };
         let total = |(items, tokens): (f64, f64)| items * costs.trace + tokens;
         let mut started = Vec::from_iter((0..self.tallies.len()).filter(|&index| self.tallies[index].is_started));
@@ -166,8 +171,7 @@ impl Allocation {
                 .enumerate()
                 .filter(|(other, (it, _))| it.is_started || *other == index);
             let (items, tokens) = with_it.fold((0.0, 0.0), |(items, tokens): (f64, f64), (_, (tally, cost))| {
-                let lacking = tally.items_lacking();
-                (items.max(lacking), tokens + lacking * COST_MARGIN * cost.per_item + fixed_cost(tally, cost))
+                (items.max(tally.items_lacking()), tokens + tally.tokens_lacking(cost, COST_MARGIN))
             });
             let has_items = self.tallies[index].items_lacking() <= items_left;
             self.tallies[index].is_started |= has_base && has_items && items * costs.trace + tokens <= left;

@@ -226,9 +226,7 @@ impl<'a> CostEstimator<'a> {
                 (AppliedIntervention::Training(training), _) => {
                     longest = longest.max(self.add_training(training, repeats, totals)?);
                 }
-                (AppliedIntervention::FineTune { train_on, .. }, _)
-                    if !train_on.is_empty() && !train_on.contains(&self.questions.record.name) =>
-                {
+                (AppliedIntervention::FineTune { train_on, .. }, _) if !self.is_trained_on(train_on) => {
                     continue;
                 }
                 (AppliedIntervention::FineTune { choice, top, round, lora, .. }, wanted) => {

@@ -66,11 +66,14 @@ impl Questions {
             let elsewhere = others.cloned().collect();
             all.push(Self::new(spec, (name, dataset), &elsewhere, environment, tracker).await?);
         }
+        if !crosses && experiment.split.is_test() {
+            return Ok(all.into());
+        }
         let trained = question_set(all.iter().flat_map(|it| it.material.train.iter().chain(&it.pool)));
         for questions in &mut all {
             if experiment.split == Split::Validation {
                 questions.measure_validation_items(&trained)?;
-            } else if crosses {
+            } else {
                 let reserve = questions.items.split_off(questions.record.test_items);
                 questions.items.extend(reserve.into_iter().filter(|item| !is_among(item, &trained)));
             }

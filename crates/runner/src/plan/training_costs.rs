@@ -24,8 +24,7 @@ impl CostEstimator<'_> {
         let earlier = earlier.filter(|_| training.stage == Stage::Control);
         let mut longest = 0;
         for method in [training].into_iter().chain(earlier).map(|link| &link.method) {
-            let train_on = &method.config().train_on;
-            let is_ours = train_on.is_empty() || train_on.contains(&self.questions.record.name);
+            let is_ours = self.is_trained_on(&method.config().train_on);
             if is_ours && !matches!(training.stage, Stage::Checkpoint(_)) && !self.questions.material.train.is_empty() {
                 let demands = self.one_training(method, training.stage == Stage::Control)?;
                 longest = longest.max(demands[self.tested].longest);
@@ -33,6 +32,11 @@ impl CostEstimator<'_> {
             }
         }
         Ok(longest)
+    }
+
+    /// Whether a table with this `train_on` learns from the dataset that is being estimated.
+    pub(super) fn is_trained_on(&self, train_on: &[String]) -> bool {
+        train_on.is_empty() || train_on.contains(&self.questions.record.name)
     }
 
     fn one_training(&self, method: &Method, is_control: bool) -> Result<Demands> {
