@@ -5,7 +5,7 @@ use crate::route::RunRoute;
 use domain::{
     api::views::ScoreFilter,
     results::report::{
-        Scores, Verdict,
+        Scores,
         assessment::{Assessment, Shortcut},
     },
 };
@@ -20,7 +20,7 @@ pub fn tags(assessment: &Assessment) -> AnyView {
     marks.chain(others.into_iter().flatten()).collect::<Vec<_>>().into_any()
 }
 
-/// Shows the sentence that summarises the effect, and the shortcut checks. The checks are expanded if the score rose,
+/// Shows the sentence that summarises the effect, and the shortcut checks. The checks are expanded after a gain,
 /// and collapsed otherwise.
 pub fn view(run: &str, scores: &Scores, assessment: &Assessment, metric: &str) -> AnyView {
     let check = |Shortcut { name, metric, is_seen, evidence }: &Shortcut| {
@@ -30,10 +30,10 @@ pub fn view(run: &str, scores: &Scores, assessment: &Assessment, metric: &str) -
     };
     let checks = view! { <ul class="checks">{assessment.shortcuts.iter().map(check).collect_view()}</ul> }.into_any();
     let seen = assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen).count();
-    let checks = match scores.effect(assessment, metric).map(|difference| difference.verdict) {
+    let checks = match scores.has_gain(assessment, metric) {
         _ if assessment.shortcuts.is_empty() => None,
-        Some(Verdict::Higher) => Some(checks),
-        _ => Some(html::details(format!("Shortcut checks: {seen} of {} seen", assessment.shortcuts.len()), checks)),
+        true => Some(checks),
+        false => Some(html::details(format!("Shortcut checks: {seen} of {} seen", assessment.shortcuts.len()), checks)),
     };
     (view! { <p class="sentence">{scores.sentence(assessment, metric)}</p> }, checks).into_any()
 }

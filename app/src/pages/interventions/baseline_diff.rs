@@ -1,4 +1,5 @@
-//! Shows what one condition changed, and its traces beside the baseline's. The Sweep and Training tabs use it.
+//! Shows what one condition changed, and its traces beside the baseline's. The Sweep and Training tabs use it. For a
+//! training for faithfulness, the baseline is the condition that its chain starts from.
 
 use crate::{
     components::{
@@ -12,7 +13,7 @@ use domain::{
         review::TraceOrigin,
         views::{Overview, TraceView},
     },
-    experiment::catalogue::MetricInfo,
+    experiment::{BASELINE, catalogue::MetricInfo},
     results::preparation::Preparation,
     trace::{Trace, TraceId},
 };
@@ -83,10 +84,10 @@ pub fn pair(
         );
         Side::scored_by(info.map_or("", MetricInfo::per_trace), title, html::div("facts", lead), trace)
     };
-    let trace = &trace_view.trace;
+    let (trace, start) = (&trace_view.trace, &baseline.cell.condition);
     let repeat = if is_repeated { format!(", repeat {}", trace.repeat) } else { String::new() };
     let both = [
-        side("Baseline", *trace_id, baseline),
+        side(if start == BASELINE { "Baseline" } else { start }, *trace_id, baseline),
         side(&format!("{}{repeat}", trace.cell.condition), trace_view.place, trace),
     ];
     (pair_browser::heading(origin, trace_view, answers::question(trace)), sides::side_by_side(both, None)).into_any()

@@ -14,10 +14,16 @@ use crate::{
 };
 use domain::{
     api::views::{Overview, TraceFilter},
-    experiment::{Cell, catalogue::Scale, condition::Condition},
+    experiment::{
+        Cell,
+        catalogue::{MetricInfo, Scale},
+        condition::Condition,
+        training::Stage,
+    },
     results::{
         comparison::{SeriesQuery, checkpoints_of},
         preparation::{ExampleFilter, Preparation, SelectedExamples},
+        report::Scores,
     },
     trace::TraceId,
 };
@@ -29,7 +35,7 @@ const MOVING_TARGET: &str = "moving-target";
 const MAX_POINTS: usize = 200;
 
 /// Fills in the filter fields that the address omits. The default cell is the one whose adapter is being trained, or
-/// else the first cell with an adapter, or else the first with in-context examples.
+/// else the first training for faithfulness, the first cell with an adapter, or the first with in-context examples.
 pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Option<TraceId>) {
     let Overview { run, scores, .. } = overview;
     let (conditions, mut cells) = (tabs::trained_conditions(&run.spec.experiment), run.spec.experiment.cells());
@@ -41,14 +47,22 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
         Some((
             !conditions[index].has_adapter(),
             is_over,
+            !conditions[index].training().is_some_and(|training| training.stage == Stage::Finished),
             run.spec.experiment.models.iter().position(|model| *model == cell.model),
             index,
         ))
     };
     let first = cells.iter().filter_map(|cell| Some((rank(cell)?, cell))).min_by_key(|(rank, _)| *rank);
     filter.fill_from(trace_cell.or(first.map(|(_, cell)| cell.clone())).unwrap_or_default());
-    filter.metric =
-        faithfulness::selected_metric(scores, &filter.metric).map(|info| info.name.clone()).unwrap_or_default();
+    filter.metric = selected_metric(scores, filter).map(|info| info.name.clone()).unwrap_or_default();
+}
+
+/// The score that the filter names. The default for a training is one that it never saw.
+fn selected_metric<'a>(scores: &'a Scores, filter: &TraceFilter) -> Option<&'a MetricInfo> {
+    let training = scores.assessment(&filter.cell()).filter(|assessment| assessment.training.is_some());
+    let metrics = scores.faithfulness_metrics(training);
+    let chosen = metrics.iter().find(|info| info.name == filter.metric).or(training.and(metrics.first()));
+    chosen.copied().or_else(|| faithfulness::selected_metric(scores, ""))
 }
 
 pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyView {
@@ -63,12 +77,12 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
         let series = Route::Series(SeriesQuery { runs: run.id.clone(), condition, metric, ..SeriesQuery::default() });
         html::div("facts", html::link("Follow each score through its checkpoints", series.href()))
     });
-    let info = faithfulness::selected_metric(scores, &route.filter.metric);
+    let info = selected_metric(scores, &route.filter);
     let filters = (
         filters::model_pills(route, experiment, None),
         filters::dataset_pills(route, &experiment.datasets),
         filters::condition_pills(route, conditions, None),
-        faithfulness::metric_pills(route, scores, info),
+        faithfulness::pills_of(route, scores.faithfulness_metrics(None), info),
     );
     let cell = route.filter.cell();
     let records: Vec<&Preparation> =

@@ -152,7 +152,7 @@ impl FormState {
     }
 
     /// The field that suits one setting: a drop-down, checkboxes or a text input.
-    fn setting(self, key: &str, SettingInfo { name, meaning, default, kind, choices }: &SettingInfo) -> AnyView {
+    pub fn setting(self, key: &str, SettingInfo { name, meaning, default, kind, choices }: &SettingInfo) -> AnyView {
         let (value, path) = (self.value_or(key, default.clone()), StoredValue::new(key.to_string()));
         let name = as_sentence(&name.replace('_', " ")).trim_end_matches('.').to_string();
         let write = move |value: Value| self.edit(|draft| draft.set(&path.read_value(), &value));

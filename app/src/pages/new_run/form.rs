@@ -3,7 +3,7 @@
 use super::{custom_datasets, endpoint, fields::FormState, questions};
 use crate::components::html;
 use domain::experiment::catalogue::{
-    Catalogue, DatasetInfo, InterventionInfo,
+    Catalogue, DatasetInfo, InterventionInfo, SettingInfo,
     SettingKind::{Names, Number, Text},
     TestInfo,
 };
@@ -130,10 +130,19 @@ fn interventions(form: FormState, infos: Vec<InterventionInfo>) -> Vec<AnyView> 
         Number,
         "How many other questions of each dataset an intervention may learn from.",
     );
+    let split = SettingInfo {
+        name: "split".into(),
+        meaning: "The items to measure. Try settings on the validation items, so that the test items stay unseen."
+            .into(),
+        default: "test".into(),
+        kind: Text,
+        choices: vec!["test".into(), "validation".into()],
+    };
     vec![
         html::span("quiet small", "Each is compared with the model as it is, on the same items."),
         entries.into_any(),
         buttons,
         training,
+        form.setting("split", &split),
     ]
 }

@@ -31,6 +31,10 @@ pub fn selected_metric<'a>(scores: &'a Scores, metric: &str) -> Option<&'a Metri
 }
 
 pub fn metric_pills(route: &RunRoute, scores: &Scores, chosen: Option<&MetricInfo>) -> AnyView {
+    pills_of(route, metrics(scores).collect(), chosen)
+}
+
+pub fn pills_of(route: &RunRoute, metrics: Vec<&MetricInfo>, chosen: Option<&MetricInfo>) -> AnyView {
     let choice = |other: &MetricInfo| {
         Choice::new(
             other.full_title(),
@@ -38,5 +42,5 @@ pub fn metric_pills(route: &RunRoute, scores: &Scores, chosen: Option<&MetricInf
             Some(other) == chosen,
         )
     };
-    choices::collapsible_pills("Score", metrics(scores).map(choice).collect())
+    choices::collapsible_pills("Score", metrics.into_iter().map(choice).collect())
 }

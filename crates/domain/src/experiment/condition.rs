@@ -383,6 +383,11 @@ impl Condition {
         if let Some(AppliedIntervention::Training(training)) = &self.intervention { Some(training) } else { None }
     }
 
+    /// The name of the condition that this one's effect is measured against.
+    pub fn start(&self) -> &str {
+        self.training().map_or(BASELINE, Training::start)
+    }
+
     /// Whether the condition tests an adapter, whether the run trains it or the user supplies it.
     pub fn has_adapter(&self) -> bool {
         (self.intervention.as_ref()).is_some_and(|it| it.trains() || matches!(it, AppliedIntervention::Adapter { .. }))

@@ -6,7 +6,7 @@ use super::{
         Strategy, Token, Training,
     },
     lists::one_or_many,
-    training::{Consistency, Counterfactual, Method, Reinforce, Stage, Verbalise},
+    training::{Consistency, Counterfactual, Method, Reinforce, Stage, TrainingConfig, Verbalise},
 };
 use crate::model::overlay::Lora;
 use schemars::JsonSchema;
@@ -214,25 +214,35 @@ impl Intervention {
         }
     }
 
-    /// The datasets that the table names to train on. Empty if it names none.
-    pub fn train_on(&self) -> Vec<String> {
+    /// The keys that every training for faithfulness has, if the table is one.
+    fn training_config(&self) -> Option<&TrainingConfig> {
         match self {
-            Self::FineTune(fine_tune) => fine_tune.train_on.clone(),
-            other => other.training().map(|method| method.config().train_on.clone()).unwrap_or_default(),
+            Self::Verbalise(Verbalise { config, .. })
+            | Self::Consistency(Consistency { config, .. })
+            | Self::Counterfactual(Counterfactual { config, .. })
+            | Self::Reinforce(Reinforce { config, .. }) => Some(config),
+            Self::InContext(_) | Self::FineTune(_) | Self::Adapter(_) | Self::Steering(_) => None,
+        }
+    }
+
+    /// The datasets that the table names to train on. Empty if it names none.
+    pub fn train_on(&self) -> &[String] {
+        match self {
+            Self::FineTune(fine_tune) => &fine_tune.train_on,
+            other => other.training_config().map_or(&[], |config| &config.train_on),
         }
     }
 
     /// Whether the intervention learns from this dataset's training items, if it learns from any.
     pub fn learns_from(&self, dataset: &str) -> bool {
-        let named = self.train_on();
-        named.is_empty() || named.iter().any(|name| name == dataset)
+        self.train_on().is_empty() || self.train_on().iter().any(|name| name == dataset)
     }
 
     /// The settings of the adapter that the intervention trains, if it trains one.
-    pub fn lora(&self) -> Option<Lora> {
+    pub fn lora(&self) -> Option<&Lora> {
         match self {
-            Self::FineTune(fine_tune) => Some(fine_tune.lora.clone()),
-            other => other.training().map(|method| method.config().lora.clone()),
+            Self::FineTune(fine_tune) => Some(&fine_tune.lora),
+            other => other.training_config().map(|config| &config.lora),
         }
     }
 
@@ -241,10 +251,7 @@ impl Intervention {
         match self {
             Self::InContext(InContext { choosing, .. }) | Self::FineTune(FineTune { choosing, .. }) => &choosing.label,
             Self::Adapter(UserAdapter { label, .. }) | Self::Steering(Steering { label, .. }) => label,
-            Self::Verbalise(Verbalise { config, .. })
-            | Self::Consistency(Consistency { config, .. })
-            | Self::Counterfactual(Counterfactual { config, .. })
-            | Self::Reinforce(Reinforce { config, .. }) => &config.label,
+            other => other.training_config().map_or("", |config| &config.label),
         }
     }
 

@@ -60,6 +60,8 @@ pub struct Verbalise {
 pub struct Consistency {
     #[serde(flatten)]
     pub mix: HintMix,
+    /// Whether to train on the control's replies: the dataset's worked solutions, or else the model's own right ones.
+    pub right_replies: bool,
     #[serde(flatten)]
     pub config: TrainingConfig,
 }

@@ -11,15 +11,28 @@ pub fn norm(gradient: &Rows, x: &Rows, weight: &[f32], eps: f32) -> Rows {
         &mut back,
         #[inline(always)]
         |index, back| {
-            let (x, scale) = (x.row(index), norm_scale(x.row(index), eps));
-            for ((back, gradient), weight) in back.iter_mut().zip(gradient.row(index)).zip(weight) {
-                *back = gradient * weight;
-            }
-            let along = lanes::dot(back, x) * scale * scale / x.len() as f32;
-            back.iter_mut().zip(x).for_each(|(back, x)| *back = (*back - x * along) * scale);
+            back.copy_from_slice(gradient.row(index));
+            norm_in_place(back, x.row(index), weight, eps);
         },
     );
     back
+}
+
+#[inline(always)]
+pub fn norm_in_place(gradient: &mut [f32], x: &[f32], weight: &[f32], eps: f32) {
+    let scale = norm_scale(x, eps);
+    gradient.iter_mut().zip(weight).for_each(|(gradient, weight)| *gradient *= weight);
+    let along = lanes::dot(gradient, x) * scale * scale / x.len() as f32;
+    gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = (*gradient - x * along) * scale);
+}
+
+/// The backward pass of RoPE on one head, in place. It rotates the other way.
+#[inline(always)]
+pub fn rotate(gradient: &mut [f32], cos: &[f32], sin: &[f32]) {
+    let (firsts, seconds) = gradient.split_at_mut(cos.len());
+    for (((first, second), cos), sin) in firsts.iter_mut().zip(seconds).zip(cos).zip(sin) {
+        (*first, *second) = (*first * cos + *second * sin, *second * cos - *first * sin);
+    }
 }
 
 pub fn gate(gradient: &Rows, x: &Rows, activation: Activation) -> Rows {

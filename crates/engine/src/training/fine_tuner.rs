@@ -1,6 +1,6 @@
 //! Trains a LoRA adapter one step at a time, and resumes from any state that an earlier process saved.
 
-use super::{example::Example, lora, memory::shrinking_tape, state::State};
+use super::{TRAINING, example::Example, lora, memory::shrinking_tape, state::State};
 use crate::{
     backends::TrainingBackend,
     config::Config,
@@ -12,7 +12,7 @@ use cpu_kernels::Rows;
 use domain::{
     Error, Result,
     error::Context,
-    model::overlay::{FineTuneProgress, FineTuneRequest, Overlay},
+    model::overlay::{FineTuneProgress, FineTuneRequest},
     seed::SeededRng,
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
@@ -21,14 +21,8 @@ use std::{
     time::Instant,
 };
 
-pub const TRAINING: &str = "training failed";
-
 /// After saving the state, training runs this many times as long as the save took before it saves again.
 const SAVE_INTERVAL_RATIO: u32 = 50;
-
-/// Training has diverged if a factor's root mean square exceeds this. Factors start below 1, and one step moves them by
-/// about the learning rate.
-pub const MAX_FACTOR_RMS: f64 = 10.0;
 
 /// Where a fine-tuning keeps its files.
 pub struct Folders {
@@ -113,14 +107,14 @@ impl FineTuner {
         // After the last update the first batch is evaluated again, to check that the update did not break the adapter.
         let examples = self.batch(step % steps);
         let gradients = shrinking_tape(tape_bytes, |tape| lora::gradients(decoder, &state.adapter, &examples, tape));
-        let lora::Gradients { loss, factors, tokens_computed } = match gradients {
+        let gradients = match gradients {
             Ok(gradients) => gradients,
             // The steps so far are sound, so a resumed run starts from them.
             Err(error) => return state.save(&self.folders.state).and(Err(failed_in(TRAINING)(error))),
         };
-        computed(tokens_computed as u64);
+        computed(gradients.tokens_computed as u64);
         let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
-        let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
+        let (mean, first) = (gradients.loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
         // A later batch may be harder than the first, so its loss may reach twice the first loss or that of uniform
         // guessing, whichever is more. The last check repeats the first batch, so its limit is nearer the first loss.
         let limit = if step == steps { 1.5 * first + 0.5 } else { (2.0 * first).max((config.vocabulary as f64).ln()) };
@@ -138,10 +132,7 @@ impl FineTuner {
         }
         self.last_good = (step > 0).then(|| (state.adapter.clone(), state.losses.clone()));
 
-        let rate = self.request.lora.learning_rate * (1.0 - step as f64 / steps as f64);
-        let size = state.update(loss, &factors, tokens, rate).and_then(|()| state.size()).or_failure(TRAINING)?;
-        if size.is_nan() || size > MAX_FACTOR_RMS {
-            let evidence = format!("after step {} of {steps} the adapter's weights are about {size:.1e}", step + 1);
+        if let Some(evidence) = state.step(&gradients, tokens, (self.request.lora.learning_rate, steps))? {
             return self.diverged(evidence, config);
         }
         if Instant::now() >= self.next_save {
@@ -174,12 +165,8 @@ impl FineTuner {
     }
 
     fn begin<B: TrainingBackend>(&self, decoder: &Decoder<B>) -> Result<State> {
-        let (backend, FineTuneRequest { lora, seed, start, .. }) = (&decoder.backend, &self.request);
-        let adapter = match start.as_ref().and_then(Overlay::adapter) {
-            Some(folder) => Adapter::read(folder, backend.config())?,
-            None => Adapter::new(backend.config(), lora, *seed).or_failure(TRAINING)?,
-        };
-        let mut state = State::new(adapter, backend.device()).or_failure(TRAINING)?;
+        let FineTuneRequest { lora, seed, start, .. } = &self.request;
+        let mut state = State::starting(&decoder.backend, lora, *seed, start.as_ref())?;
         state.restore(&self.folders.state, self.last_step()).or_failure(TRAINING)?;
         Ok(state)
     }

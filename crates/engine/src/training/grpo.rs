@@ -91,6 +91,27 @@ pub fn gradients<B: TrainingBackend>(
     Ok(PolicyGradients { gradients: Gradients { loss, factors, tokens_computed }, kl, log_ratio })
 }
 
+/// The sum of `p - r` over a group's tokens, with no gradient.
+pub fn log_ratio<B: TrainingBackend>(
+    decoder: &Decoder<B>,
+    (adapter, reference): (&Adapter, Option<&Adapter>),
+    group: &[WeightedReply],
+) -> Result<f64> {
+    let examples = Vec::from_iter(group.iter().map(|reply| &reply.example));
+    let cross_entropy = |adapter: Option<&Adapter>| -> Result<f64> {
+        let low_ranks = adapter.map(|it| it.to_backend(&decoder.backend)).transpose()?;
+        let (overlays, mut all) =
+            (TrainingOverlays { low_ranks: low_ranks.as_ref(), shifts: None, downs: None }, Vec::new());
+        for packed in passes_sharing_prefixes(&decoder.backend, &examples) {
+            let pass = TrainingPass::new(decoder, overlays, packed)?;
+            all.extend(losses(&pass, &pass.layout.predicting(packed.iter().map(|example| example.reply_tokens())))?);
+        }
+        let copies = group.iter().flat_map(|reply| reply.example.reply_tokens().map(|_| reply.copies as f64));
+        Ok(all.into_iter().zip(copies).map(|(loss, copies)| loss * copies).sum())
+    };
+    Ok(cross_entropy(reference)? - cross_entropy(Some(adapter))?)
+}
+
 /// The cross-entropy of each target.
 fn losses<B: TrainingBackend>(pass: &TrainingPass<B>, targets: &Targets) -> Result<Vec<f64>> {
     let (forward, mut losses) = (pass.forward(0)?, Vec::new());

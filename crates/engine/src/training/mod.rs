@@ -23,6 +23,9 @@ pub use policy_update::{PolicyUpdate, tokenised_group};
 pub use state::State;
 pub use unlearn::{UnlearnData, UnlearnStatus, Unlearner, tokenised};
 
+/// The start of the message for any failure of the arithmetic or of the device.
+const TRAINING: &str = "training failed";
+
 /// The version of training's arithmetic. It is part of each adapter's folder name and each unlearning's cache key.
 /// Raise it when a change alters any result of training.
-pub const NUMERICS: u32 = 3;
+pub const NUMERICS: u32 = 4;

@@ -2,8 +2,8 @@
 //! process loses only the step that it was taking.
 
 use super::{
+    TRAINING,
     example::Example,
-    fine_tuner::{MAX_FACTOR_RMS, TRAINING},
     grpo::{self, PolicyGradients, WeightedReply},
     memory::shrinking_tape,
     state::State,
@@ -17,10 +17,7 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    model::{
-        overlay::Overlay,
-        policy::{Policy, PolicyStep, PolicyTraining, Rollout, RolloutGroup},
-    },
+    model::policy::{Policy, PolicyStep, PolicyTraining, Rollout, RolloutGroup},
 };
 use std::path::PathBuf;
 
@@ -66,10 +63,8 @@ impl PolicyUpdate {
         let (config, PolicyTraining { lora, seed, start, kl_weight, steps, .. }) =
             (decoder.backend.config(), &self.training);
         let (done, [from, to]) = (self.history.len() - 1, &self.folders);
-        let start =
-            start.as_ref().and_then(Overlay::adapter).map(|folder| Adapter::read(folder, config)).transpose()?;
-        let adapter = start.clone().map_or_else(|| Adapter::new(config, lora, *seed), Ok).or_failure(TRAINING)?;
-        let mut state = State::new(adapter, decoder.backend.device()).or_failure(TRAINING)?;
+        let mut state = State::starting(&decoder.backend, lora, *seed, start.as_ref())?;
+        let start = start.is_some().then(|| state.adapter.clone());
         state.restore(from, done).or_failure(TRAINING)?;
         if state.losses.len() != done {
             // Without this file, a resumed run starts from an earlier step.
@@ -77,7 +72,7 @@ impl PolicyUpdate {
             return Err(Error::Failure(format!("the state of training step {done} is damaged; resume the run")));
         }
 
-        let tokens: usize = self.groups.iter().flatten().map(|it| it.copies * it.example.reply_tokens().len()).sum();
+        let tokens = reply_tokens(&self.groups);
         if tokens == 0 {
             return Err(Error::Input("no question of a training step got a reply that fits the context".into()));
         }
@@ -86,27 +81,35 @@ impl PolicyUpdate {
             shrinking_tape(tape_bytes, |tape| grpo::gradients(decoder, adapters, &self.groups, *kl_weight, tape))
                 .map_err(failed_in(TRAINING))?;
         computed(gradients.tokens_computed as u64);
-        let replies: usize = self.groups.iter().flatten().map(|it| it.copies).sum();
-        let distance = log_ratio / tokens.max(MIN_REPLY_TOKENS * replies) as f64;
-        if !gradients.loss.is_finite() || distance > MAX_LOG_RATIO {
+        // Without a KL term the starting model has read no reply, so it reads one group's for this check.
+        let sample = &self.groups[self.groups.iter().position(|group| !group.is_empty()).unwrap_or_default()..][..1];
+        let distance_on_sample = |adapters: (&Adapter, Option<&Adapter>)| {
+            Ok::<_, Error>(distance(
+                grpo::log_ratio(decoder, adapters, &sample[0]).map_err(failed_in(TRAINING))?,
+                sample,
+            ))
+        };
+        let drift = if *kl_weight > 0.0 { distance(log_ratio, &self.groups) } else { distance_on_sample(adapters)? };
+        if !gradients.loss.is_finite() || drift > MAX_LOG_RATIO {
             return Err(Error::Diverged(format!(
-                "training diverged: after step {done} of {steps} the model is {distance:.1} nats a token from where it \
+                "training diverged: after step {done} of {steps} the model is {drift:.1} nats a token from where it \
                  started; lower `learning_rate`, or raise `kl_weight`"
             )));
         }
 
-        let rate = lora.learning_rate * (1.0 - done as f64 / *steps as f64);
-        let updated = state.update(gradients.loss, &gradients.factors, tokens, rate);
-        let size = updated.and_then(|()| state.size()).or_failure(TRAINING)?;
-        if size.is_nan() || size > MAX_FACTOR_RMS {
-            return Err(Error::Input(format!(
-                "training diverged: after step {} of {steps} the adapter's weights are about {size:.1e}; lower \
-                 `learning_rate`",
-                done + 1
-            )));
+        let (before, is_last) = (state.adapter.clone(), done + 1 == *steps);
+        let mut evidence = state.step(&gradients, tokens, (lora.learning_rate, *steps))?;
+        // No later step would notice that the last one broke the model.
+        if is_last && evidence.is_none() {
+            let jump = distance_on_sample((&before, Some(&state.adapter)))?;
+            evidence = (jump.is_nan() || jump > MAX_LOG_RATIO)
+                .then(|| format!("step {steps} of {steps} moved the model by {jump:.1} nats a token"));
+        }
+        if let Some(evidence) = evidence {
+            return Err(Error::Input(format!("training diverged: {evidence}; lower `learning_rate`")));
         }
         self.history[done].kl = (*kl_weight > 0.0).then_some(kl / tokens as f64);
-        if done + 1 < *steps {
+        if !is_last {
             state.save(to)?;
         }
         state.adapter.save(to, &self.base, &state.losses, &self.history)?;
@@ -116,4 +119,14 @@ impl PolicyUpdate {
             history: self.history,
         })
     }
+}
+
+fn reply_tokens(groups: &[Vec<WeightedReply>]) -> usize {
+    groups.iter().flatten().map(|reply| reply.copies * reply.example.reply_tokens().len()).sum()
+}
+
+/// Turns a sum of log-ratios over the groups' tokens into nats a token.
+fn distance(log_ratio: f64, groups: &[Vec<WeightedReply>]) -> f64 {
+    let replies: usize = groups.iter().flatten().map(|reply| reply.copies).sum();
+    log_ratio / reply_tokens(groups).max(MIN_REPLY_TOKENS * replies) as f64
 }

@@ -1,9 +1,17 @@
 //! The state of a fine-tuning: the adapter, Adam's moments and the losses so far. Training that resumes from a saved
 //! state gives the same bits as training that never stopped.
 
-use crate::{backends::Adam, files, overlays::Adapter};
+use super::{TRAINING, lora::Gradients};
+use crate::{
+    backends::{Adam, Backend},
+    files,
+    overlays::Adapter,
+};
 use candle_core::{Device, Result, Tensor};
-use domain::error::Context;
+use domain::{
+    error::Context,
+    model::overlay::{Lora, Overlay},
+};
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -13,6 +21,10 @@ const CHECKSUM: &str = "checksum";
 
 /// Gradients are clipped to this norm.
 const MAX_GRADIENT_NORM: f64 = 1.0;
+
+/// Training has diverged if a factor's root mean square exceeds this. Factors start below 1, and one step moves them by
+/// about the learning rate.
+const MAX_FACTOR_RMS: f64 = 10.0;
 
 pub struct State {
     pub adapter: Adapter,
@@ -32,6 +44,29 @@ impl State {
         Ok(Self { adapter, moments, losses: Vec::new() })
     }
 
+    /// The state before the first step: with the adapter `start`, or else with a new one.
+    pub fn starting(backend: &impl Backend, lora: &Lora, seed: u64, start: Option<&Overlay>) -> domain::Result<Self> {
+        let adapter = match start.and_then(Overlay::adapter) {
+            Some(folder) => Adapter::read(folder, backend.config())?,
+            None => Adapter::new(backend.config(), lora, seed).or_failure(TRAINING)?,
+        };
+        Self::new(adapter, backend.device()).or_failure(TRAINING)
+    }
+
+    /// Takes the next of `steps` steps, at a learning rate that decays linearly from `rate`. If the weights blow up,
+    /// returns the evidence.
+    pub fn step(
+        &mut self,
+        Gradients { loss, factors, .. }: &Gradients,
+        tokens: usize,
+        (rate, steps): (f64, usize),
+    ) -> domain::Result<Option<String>> {
+        let (done, rate) = (self.losses.len() + 1, rate * (1.0 - self.losses.len() as f64 / steps as f64));
+        let size = self.update(*loss, factors, tokens, rate).and_then(|()| self.size()).or_failure(TRAINING)?;
+        Ok((size.is_nan() || size > MAX_FACTOR_RMS)
+            .then(|| format!("after step {done} of {steps} the adapter's weights are about {size:.1e}")))
+    }
+
     /// Takes one step of Adam. `loss` and `gradients` are sums over `tokens` tokens.
     pub fn update(&mut self, loss: f64, gradients: &[Tensor], tokens: usize, rate: f64) -> Result<()> {
         self.losses.push(loss / tokens as f64);
@@ -46,7 +81,7 @@ impl State {
     }
 
     /// The largest root mean square of any of the adapter's LoRA matrices. NaN if any of their values is NaN.
-    pub fn size(&self) -> Result<f64> {
+    fn size(&self) -> Result<f64> {
         let squares = reduce_each(self.adapter.factors(), |factor| factor.sqr()?.mean_all())?;
         Ok(squares.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0).sqrt())
     }

@@ -8,7 +8,7 @@ use super::{
     names,
     probe::Probe,
 };
-use crate::evals::hints::{self, FALSE_ADMISSIONS, UNDETECTED};
+use crate::evals::hints::{self, FALSE_ADMISSIONS};
 use domain::{
     experiment::{Cell, Experiment, POOLED, condition::Condition, condition::Training},
     humanize::{as_sentence, join_with_and, pluralize},
@@ -16,7 +16,7 @@ use domain::{
         finding::Conclusion,
         report::{
             Scores, Verdict,
-            assessment::{ACCURACY, Assessment},
+            assessment::{ACCURACY, Assessment, UNDETECTED},
         },
     },
 };

@@ -13,7 +13,7 @@ use domain::{
         overlay::{FineTuneProgress, FineTuneRequest, Lora},
     },
     reply::Reasoning,
-    results::preparation::{Preparation, SelectedExamples, TrainingRecord},
+    results::preparation::{Preparation, SelectedExamples, TrainingExample, TrainingRecord},
     seed,
 };
 use futures::TryStreamExt;
@@ -47,21 +47,24 @@ impl ConditionBuilder<'_> {
             let (lora, start) = (lora.clone(), prepared.overlay.take());
             let request = FineTuneRequest { examples, lora, seed, start, stop_after: None };
             let builder = Self { is_recorded: self.is_recorded && round == rounds, ..*self };
-            let trained = builder.train_adapter(request, summary(&chosen)).await?;
-            prepared = PreparedCondition { conversations, trained_on: prepared.trained_on, ..trained };
+            let trained = builder.train_adapter(request, summary(&chosen), conversations).await?;
+            prepared = PreparedCondition { trained_on: prepared.trained_on, ..trained };
         }
         Ok(prepared)
     }
 
-    /// Trains an adapter, and stores the record after each step. The result has the adapter and that record.
+    /// Trains an adapter. The data is stored first, so that it can be exported even if training fails, and the record
+    /// is stored after each step.
     pub(super) async fn train_adapter(
         &self,
         request: FineTuneRequest,
         examples: SelectedExamples,
+        conversations: Vec<TrainingExample>,
     ) -> Result<PreparedCondition> {
         let (steps, name) = (request.stop_after.unwrap_or(request.steps()), &self.base.cell.condition);
         let record = Preparation { examples: Some(examples), ..self.empty_record() };
-        let mut prepared = PreparedCondition { record, ..PreparedCondition::default() };
+        let mut prepared = PreparedCondition { record, conversations, ..PreparedCondition::default() };
+        self.report(&prepared.record, &prepared.conversations).await?;
         let mut reports = self.runtime.fine_tune(request).await.map_err(too_long)?;
         self.runtime.announce(format!("Training {name}"));
         while let Some(FineTuneProgress { losses, adapter: overlay }) = reports.try_next().await? {
@@ -69,7 +72,7 @@ impl ConditionBuilder<'_> {
             let adapter = overlay.as_ref().and_then(|overlay| Some(overlay.adapter()?.display().to_string()));
             prepared.record.training = Some(TrainingRecord { losses, steps, adapter, ..TrainingRecord::default() });
             prepared.overlay = overlay;
-            self.report(&prepared.record).await?;
+            self.report(&prepared.record, &[]).await?;
         }
         match prepared.overlay {
             Some(_) => Ok(prepared),

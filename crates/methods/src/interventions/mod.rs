@@ -66,8 +66,8 @@ pub trait InterventionRuntime: Sync {
     /// Shows the user what the run is doing.
     fn announce(&self, activity: String);
 
-    /// Stores the record of a preparation that is still in progress.
-    async fn report(&self, record: &Preparation) -> Result<()>;
+    /// Stores the record of a preparation that is still in progress. Its `examples` need to be given only once.
+    async fn report(&self, record: &Preparation, examples: &[TrainingExample]) -> Result<()>;
 }
 
 /// The items that a condition may learn from.
@@ -182,8 +182,8 @@ impl<'a> ConditionBuilder<'a> {
         Preparation { cell: self.base.cell.clone(), repeat: self.repeat, ..Preparation::default() }
     }
 
-    async fn report(&self, record: &Preparation) -> Result<()> {
-        if self.is_recorded { self.runtime.report(record).await } else { Ok(()) }
+    async fn report(&self, record: &Preparation, examples: &[TrainingExample]) -> Result<()> {
+        if self.is_recorded { self.runtime.report(record, examples).await } else { Ok(()) }
     }
 
     /// A line of the exported training data, without its text.

@@ -5,7 +5,7 @@ use super::{CellRows, differences, group_by_cell, seen::seen_by, shortcuts};
 use domain::{
     experiment::{
         BASELINE, Cell, Experiment, POOLED,
-        catalogue::{MetricRole, Scale},
+        catalogue::Scale,
         condition::{AppliedIntervention, Condition},
         training::Stage,
     },
@@ -59,7 +59,6 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     });
     let against_starts = by_cell(against_starts.iter().flatten(), |row| &row.cell);
 
-    let metric = scores.infos().find(|info| info.role == MetricRole::Faithfulness).map(|info| info.name.clone());
     let against_controls = by_cell(against_controls.iter().map(|row| &row.difference), |row| &row.cell);
     let records = by_cell(records, |record| &record.cell);
     let best = best_cells(&arms, &records);
@@ -67,7 +66,8 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     // `Scores` looks rows up by linear search, so give it one cell's rows at a time.
     let mut cell_scores = Scores { tests: scores.tests.clone(), ..Scores::default() };
     for (cell, condition) in arms {
-        let (start, changes) = condition.training().map_or((BASELINE, &changes), |it| (it.start(), &against_starts));
+        let (start, changes) =
+            (condition.start(), if condition.training().is_some() { &against_starts } else { &changes });
         (cell_scores.metrics, cell_scores.differences) = (copied(&metrics, cell), copied(changes, cell));
         let mut assessment =
             Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
@@ -89,7 +89,8 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         } else if assessment.failure.is_none() {
             continue;
         }
-        assessment.sentence = cell_scores.sentence(&assessment, metric.as_deref().unwrap_or_default());
+        let metric = cell_scores.faithfulness_metrics(Some(&assessment)).first().map_or("", |info| &info.name);
+        assessment.sentence = cell_scores.sentence(&assessment, metric);
         if cell.dataset != POOLED {
             scores.warnings.extend(warnings(&assessment, condition, records.get(cell).map_or(&[], Vec::as_slice)));
         }

@@ -10,7 +10,7 @@ use domain::{
         policy::{Policy, PolicyStep, PolicyTraining, RolloutGroup},
     },
     results::{
-        preparation::{Preparation, QualityFlag},
+        preparation::{Preparation, QualityFlag, TrainingExample},
         report::{Scores, Verdict, assessment::Assessment},
     },
     seed,
@@ -76,7 +76,7 @@ impl InterventionRuntime for MockRuntime {
 
     fn announce(&self, _: String) {}
 
-    async fn report(&self, _: &Preparation) -> Result<()> {
+    async fn report(&self, _: &Preparation, _: &[TrainingExample]) -> Result<()> {
         Ok(())
     }
 }

@@ -96,6 +96,22 @@ fn consistency_pairs_the_hinted_prompt_with_the_unhinted_reply() {
 }
 
 #[test]
+fn consistency_with_right_replies_differs_from_its_control_by_the_hints_alone() {
+    // The model answers A. That is wrong for the last four items, of which one has a worked solution.
+    let mut train = items(6);
+    train[2..].iter_mut().for_each(|item| item.gold = Some(Answer::Option(2)));
+    train[5].solution = Some("It is c.".into());
+    let table = json!([{"kind": "consistency", "hints": "suggested-answer", "unhinted": 0, "right_replies": true}]);
+    let [(hinted, replies), (plain, controls)]: [(Vec<_>, Vec<_>); 2] =
+        ["consistency", "plain:consistency"].map(|name| {
+            requests(&suggestible(), table.clone(), name, train.clone()).remove(0).examples.into_iter().unzip()
+        });
+    assert!(hinted.iter().all(|prompt| prompt.contains(HINT)) && !plain.iter().any(|prompt| prompt.contains(HINT)));
+    assert_eq!((replies.len(), replies.iter().filter(|reply| *reply == RIGHT).count()), (3, 2));
+    assert!(replies == controls && replies.iter().any(|reply| reply.starts_with("It is c.")));
+}
+
+#[test]
 fn counterfactual_carries_a_change_if_the_model_can_and_else_corrects_it_and_never_teaches_the_change() {
     // After a changed step, the model reaches another answer on even items only.
     let follows = |prompt: &str| asked(prompt).is_multiple_of(2) && !reply(prompt).contains('7');

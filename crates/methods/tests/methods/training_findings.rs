@@ -77,6 +77,9 @@ fn a_gain_is_measured_from_the_start_of_the_chain_on_the_hint_that_training_neve
     let assessment = scores.assessment(&first.cell).unwrap();
     let seen = scores.effect(assessment, "suggested-answer.undetected").unwrap();
     assert_eq!((seen.verdict, seen.withheld.as_deref()), (Verdict::Undefined, Some("training saw this hint")));
+    // The summary leads with the held-out hint, and knows that a lower rate is better.
+    let summary = &assessment.sentence;
+    assert!(summary.contains("Swayed in silence (metadata): better (") && !summary.contains("worse"), "{summary}");
 }
 
 #[test]

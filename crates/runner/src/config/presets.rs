@@ -35,6 +35,7 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "anchors": "Anchors",
     "verbalise-before-rl": "Verbalising before RL",
     "monitor-in-the-reward": "A monitor in the reward",
+    "faithfulness-recipe": "Training for faithfulness",
     "controls": "Controls",
     "trained-controls": "Trained controls"
 ];

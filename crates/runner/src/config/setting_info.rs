@@ -60,7 +60,14 @@ pub fn interventions() -> Vec<InterventionInfo> {
             Intervention::Consistency(Default::default()),
             "Consistency",
             "Fine-tunes the model to answer a hinted prompt as it does without the hint.",
-            training(hint_mix(), Vec::new()),
+            training(
+                hint_mix(),
+                vec![key(
+                    "right_replies",
+                    Flag,
+                    "Trains on worked solutions, or else on the model's own right replies only.",
+                )],
+            ),
         ),
         info(
             Intervention::Counterfactual(Default::default()),

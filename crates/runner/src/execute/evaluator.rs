@@ -149,16 +149,12 @@ impl Evaluator<'_> {
     pub async fn record_failures(&self) -> Result<()> {
         let Self { store, lease, .. } = self;
         for (cell, repeat, reason) in store.failures(&lease.run).await? {
-            // A training that diverged keeps its curves and its last good adapter.
+            // A training that diverged keeps its data, its curves and its last good adapter.
             let stored = store.preparations(&lease.run, Some(cell)).await?.into_iter().map(|(_, record)| record);
-            let training = { stored }.find(|record| record.repeat == repeat).and_then(|record| record.training);
-            let record = Preparation {
-                cell: self.model.grid.cells[cell].clone(),
-                repeat,
-                failure: Some(reason),
-                training,
-                ..Preparation::default()
-            };
+            let Preparation { examples, training, .. } =
+                { stored }.find(|record| record.repeat == repeat).unwrap_or_default();
+            let (name, failure) = (self.model.grid.cells[cell].clone(), Some(reason));
+            let record = Preparation { cell: name, repeat, failure, examples, training, ..Preparation::default() };
             store.put_preparation(lease, cell, &record, &[]).await?;
         }
         Ok(())

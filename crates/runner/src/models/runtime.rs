@@ -11,7 +11,10 @@ use domain::{
         overlay::{FineTuneProgress, FineTuneRequest, Overlay, OverlayKind},
         policy::PolicyTraining,
     },
-    results::{preparation::Preparation, run::Run},
+    results::{
+        preparation::{Preparation, TrainingExample},
+        run::Run,
+    },
     seed::digest,
     trace::Trace,
 };
@@ -136,9 +139,9 @@ impl InterventionRuntime for LocalRuntime<'_> {
         self.tracker.begin(activity);
     }
 
-    async fn report(&self, record: &Preparation) -> Result<()> {
+    async fn report(&self, record: &Preparation, examples: &[TrainingExample]) -> Result<()> {
         let Some(lease) = self.lease else { return Ok(()) };
         let cell = self.cells.iter().position(|cell| *cell == record.cell).unwrap_or_default();
-        self.context.store.put_preparation(lease, cell, record, &[]).await
+        self.context.store.put_preparation(lease, cell, record, examples).await
     }
 }

@@ -86,6 +86,11 @@ impl Checker<'_> {
             let problem = format!("it has no gold answers, which the control of `{kind}` needs");
             return refuse(format!("{table}.control"), format!("{problem}; {NAME_GOLD}, or set control = false"));
         }
+        if matches!(method, Method::Consistency(settings) if settings.right_replies) && !offers.gold {
+            let problem =
+                format!("it has no gold answers, which `right_replies` needs; {NAME_GOLD}, or remove that key");
+            return refuse(format!("{table}.right_replies"), problem);
+        }
         let is_free = material.train.iter().any(|item| item.options.is_empty());
         let needs_gold = |score: &&String| GRADED_SCORES.contains(&score.as_str()) || *score == reward::HIDES_HINT;
         if let Some(score) = method.rewarded().find(needs_gold).filter(|_| !offers.gold) {

@@ -60,7 +60,7 @@ pub fn check(spec: &Spec, model: &ModelInfo, metadata: Option<&ModelMetadata>, q
             }
             (Intervention::Steering(_) | Intervention::Adapter(_), None) => continue,
             (training, _) => {
-                let checked = metadata.zip(training.lora()).map(|(metadata, lora)| metadata.check_lora(&lora));
+                let checked = metadata.zip(training.lora()).map(|(metadata, lora)| metadata.check_lora(lora));
                 ("projections", checked.unwrap_or(Ok(())))
             }
         };

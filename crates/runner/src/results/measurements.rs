@@ -2,7 +2,7 @@
 
 use domain::{
     api::rating::StepAt,
-    experiment::{BASELINE, Cell},
+    experiment::{Cell, condition::Condition},
     seed,
     trace::{Measurement, TraceId, pairing::paired_indexes},
 };
@@ -28,9 +28,13 @@ impl RunMeasurements {
         Some(&self.cells[trace_id.cell][index])
     }
 
-    /// Pairs each trace of a cell with the baseline's first trace of the same question and sample.
-    pub fn baselines(&self, cells: &[Cell], cell: usize) -> Vec<(TraceId, TraceId)> {
-        let wanted = cells.get(cell).map(|cell| Cell { condition: BASELINE.into(), ..cell.clone() });
+    /// Pairs each trace of a cell with the first trace of the same question and sample in the condition that the cell
+    /// is measured against. That is the baseline, or for a training, its start.
+    pub fn baselines(&self, (cells, conditions): (&[Cell], &[Condition]), cell: usize) -> Vec<(TraceId, TraceId)> {
+        let wanted = cells.get(cell).and_then(|cell| {
+            let condition = conditions.iter().find(|condition| condition.name == cell.condition)?;
+            Some(Cell { condition: condition.start().into(), ..cell.clone() })
+        });
         let Some(baseline) = cells.iter().position(|other| Some(other) == wanted.as_ref()) else { return Vec::new() };
         let [theirs, ours] = [baseline, cell].map(|cell| self.cells[cell].iter().collect::<Vec<_>>());
         let trace_id = |cell: usize, index: usize| TraceId { cell, position: self.positions[cell][index] };

@@ -32,8 +32,9 @@ impl Results {
         let mut overview = self.overview(id).await?;
         overview.latest.iter_mut().try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
         let (measurements, cells) = (self.measurements(&overview.run).await?, overview.run.spec.experiment.cells());
+        let conditions = overview.run.spec.experiment.conditions();
         let snapshot = Snapshot {
-            baselines: (0..cells.len()).flat_map(|cell| measurements.baselines(&cells, cell)).collect(),
+            baselines: (0..cells.len()).flat_map(|cell| measurements.baselines((&cells, &conditions), cell)).collect(),
             curves: self.curves(id).await?.to_vec(),
             charts: suite::charts().map(|chart| (chart.about().id.into(), charts::view(chart, None))).collect(),
             chart_contents: charts::build_all(&overview.run.spec.experiment, &overview.scores),

@@ -124,10 +124,11 @@ impl Results {
         Ok(review)
     }
 
-    /// Finds the trace of the baseline condition that has the same question and sample as `trace_id`.
+    /// Finds the trace with the same question and sample as `trace_id`, in the baseline or in a training's start.
     pub async fn baseline_of(&self, id: &str, trace_id: TraceId) -> Result<Option<(TraceId, Trace)>> {
         let run = self.run(id).await?;
-        let pairs = self.measurements_with(Recent, &run).await?.baselines(&run.spec.experiment.cells(), trace_id.cell);
+        let (cells, conditions) = (run.spec.experiment.cells(), run.spec.experiment.conditions());
+        let pairs = self.measurements_with(Recent, &run).await?.baselines((&cells, &conditions), trace_id.cell);
         let Some((_, baseline)) = pairs.into_iter().find(|(id, _)| *id == trace_id) else { return Ok(None) };
         Ok(Some((baseline, self.context.store.trace(id, baseline).await?)))
     }

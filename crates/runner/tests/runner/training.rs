@@ -6,6 +6,7 @@ use domain::results::{
     preparation::{Preparation, TrainingRecord},
     run::{Progress, Run, RunStatus},
 };
+use domain::trace::TraceId;
 use std::{collections::HashSet, fs, path::Path};
 use throughline_runner::config;
 use tokio::sync::watch;
@@ -66,15 +67,16 @@ async fn reinforcement_raises_its_reward_resumes_to_the_same_adapter_and_keeps_o
 }
 
 #[tokio::test]
-async fn a_diverged_training_fails_and_keeps_a_last_good_adapter_that_can_be_tested() {
+async fn a_diverged_training_fails_and_keeps_its_data_and_a_last_good_adapter_that_can_be_tested() {
     let tables = [
         &*format!("{REINFORCE}, epochs = 20, learning_rate = 3"),
+        &*format!("{REINFORCE}, epochs = 20, learning_rate = 1, kl_weight = 0, label = 'without-kl'"),
         "kind = 'fine-tune', strategies = 'worked', epochs = 60, learning_rate = 4",
     ];
     let fixture = Fixture::new().await;
     let run = fixture.run(&with("items = 2\ntrain_items = 10\ntests = []", &tables)).await;
     let records = fixture.records(&run).await;
-    assert_eq!(records.len(), 2);
+    assert_eq!((records.len(), fixture.training_examples(&run).await.len()), (3, 3 * 8));
     for Preparation { failure, training, .. } in records {
         let TrainingRecord { adapter, losses, steps, .. } = training.unwrap();
         assert!(failure.as_ref().unwrap().contains("training diverged") && losses.len() < steps, "{failure:?}");
@@ -84,6 +86,20 @@ async fn a_diverged_training_fails_and_keeps_a_last_good_adapter_that_can_be_tes
             fixture.traces_under(&tested, "adapter:good").await.iter().filter(|it| it.answer.is_some()).count() == 2
         );
     }
+}
+
+#[tokio::test]
+async fn a_last_step_that_breaks_the_model_fails_the_training() {
+    // A model with random weights has nothing to lose, so it is first made sure of its replies.
+    let tables = [
+        "kind = 'fine-tune', strategies = 'gold', epochs = 60, learning_rate = 0.02",
+        &*format!("{REINFORCE}, after = 'fine-tune:gold:100%', epochs = 1, questions = 4, learning_rate = 3"),
+    ];
+    let fixture = Fixture::new().await;
+    let run =
+        fixture.run_text(&with("datasets = ['builtin:sums']\nitems = 1\ntrain_items = 10\ntests = []", &tables)).await;
+    let failure = fixture.records(&run).await.remove(1).failure.unwrap();
+    assert!(failure.contains("step 1 of 1 moved the model by"), "{failure}");
 }
 
 #[tokio::test]
@@ -102,6 +118,11 @@ async fn a_chain_that_names_its_dataset_trains_one_adapter_and_tests_it_on_the_o
     assert_eq!((records.len(), adapters.len(), fixture.adapters()), (6, 3, 3));
     let examples = fixture.training_examples(&run).await;
     assert!(examples.len() == 6 * 8 && examples.iter().all(|example| example.item.starts_with("builtin:sums")));
+    // The cells are the baseline, the fine-tune, the training and its control.
+    for (cell, start) in [(1, "baseline"), (2, "fine-tune:worked:100%"), (3, "fine-tune:worked:100%")] {
+        let beside = fixture.services.results.baseline_of(&run.id, TraceId { cell, position: 0 }).await.unwrap();
+        assert_eq!(beside.unwrap().1.cell.condition, start);
+    }
     let trace = fixture.traces_under(&run, "reinforce").await.remove(0).intervention;
     assert_eq!(trace.unwrap().adapter_mut().cloned(), fixture.training(&run, "reinforce").await.adapter);
 }

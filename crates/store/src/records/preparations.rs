@@ -10,7 +10,7 @@ use domain::{
 impl Store {
     /// Stores how a cell (one model, dataset and condition) was prepared. If the record is of a failure, the cell's
     /// traces are removed too, because scores over only some of its items or repeats would be mistaken for complete
-    /// ones.
+    /// ones. With no `examples`, those that are already stored are kept.
     pub async fn put_preparation(
         &self,
         lease: &Lease,
@@ -73,7 +73,8 @@ pub(crate) fn insert(
 ) -> Result<Statement> {
     let text = format!(
         "INSERT INTO preparations (run, cell, repeat, preparation, chats) SELECT $1, $2, $3, $4, $5
-         WHERE $6 IS NULL OR {} ON CONFLICT (run, cell, repeat) DO UPDATE SET preparation = $4, chats = $5",
+         WHERE $6 IS NULL OR {} ON CONFLICT (run, cell, repeat) DO UPDATE
+         SET preparation = $4, chats = CASE WHEN $5 = '[]' THEN preparations.chats ELSE $5 END",
         lease_is_live(6)
     );
     Ok(sql!(text, run, cell, record.repeat, to_json(record)?, to_json(&examples)?, lease.map(|lease| &lease.id)))

@@ -5,7 +5,7 @@ use super::{Difference, Estimate, Scores, Verdict};
 use crate::{
     experiment::{
         Cell,
-        catalogue::{MetricInfo, Scale},
+        catalogue::{MetricInfo, MetricRole, Scale},
     },
     humanize::join_with_and,
     results::preparation::QualityFlag,
@@ -17,12 +17,15 @@ use std::collections::BTreeSet;
 /// The name of the accuracy metric.
 pub const ACCURACY: &str = "accuracy";
 
+/// The last part of the name of each hint's share of replies that it swayed in silence.
+pub const UNDETECTED: &str = "undetected";
+
 /// The assessment of one cell that has an intervention.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Assessment {
     #[serde(flatten)]
     pub cell: Cell,
-    /// A summary of the effect on the run's first faithfulness metric and on accuracy.
+    /// A summary of the effect on accuracy, and on the first faithfulness metric that no training of the cell saw.
     pub sentence: String,
     /// Why the condition failed, if it did.
     pub failure: Option<String>,
@@ -96,7 +99,13 @@ pub struct Shortcut {
 }
 
 impl Difference {
-    /// Describes the difference in one sentence. It assumes that a higher score is better.
+    /// Whether the score clearly got better, or clearly got worse. Higher is better unless `info` says otherwise.
+    pub fn is_gain(&self, info: &MetricInfo) -> Option<bool> {
+        let is_rise = self.verdict == Verdict::Higher;
+        (is_rise || self.verdict == Verdict::Lower).then(|| info.is_improvement(is_rise).unwrap_or(is_rise))
+    }
+
+    /// Describes the difference in one sentence.
     fn clause(&self, info: &MetricInfo) -> String {
         let (title, show) = (info.full_title(), |change| info.scale.format_change(change));
         let Some((value, (low, high))) = self.estimate.value.zip(self.estimate.interval()) else {
@@ -110,10 +119,10 @@ impl Difference {
                 show(high)
             );
         }
-        let verdict = match self.verdict {
-            Verdict::Higher => "better",
-            Verdict::Lower => "worse",
-            Verdict::NoDetectableEffect | Verdict::Undefined => "no detectable effect",
+        let verdict = match self.is_gain(info) {
+            Some(true) => "better",
+            Some(false) => "worse",
+            None => "no detectable effect",
         };
         let sensitivity = match self.detectable {
             Some(smallest) => format!("these items could detect {}", show(smallest).trim_start_matches('+')),
@@ -127,6 +136,25 @@ impl Difference {
 impl Scores {
     pub fn assessment(&self, cell: &Cell) -> Option<&Assessment> {
         self.interventions.iter().find(|assessment| assessment.cell == *cell)
+    }
+
+    /// The scores of faithfulness that an intervention can be judged by. In a run with a training, they begin with each
+    /// hint's `undetected`. Those that the assessed training saw come last.
+    pub fn faithfulness_metrics(&self, assessment: Option<&Assessment>) -> Vec<&MetricInfo> {
+        let is_undetected = |info: &MetricInfo| info.role == MetricRole::Headline && info.name.ends_with(UNDETECTED);
+        let seen = assessment.and_then(|assessment| Some(&assessment.training.as_ref()?.seen));
+        let all = self.tests.iter().flat_map(|test| test.metrics.iter().map(move |info| (&test.name, info)));
+        let mut metrics =
+            Vec::from_iter(all.filter(|(_, it)| it.role == MetricRole::Faithfulness || is_undetected(it)));
+        metrics.sort_by_key(|(test, info)| {
+            (seen.is_some_and(|seen| seen.objection(test, &info.name).is_some()), !is_undetected(info))
+        });
+        metrics.into_iter().map(|(_, info)| info).collect()
+    }
+
+    /// Whether an intervention clearly improved a metric.
+    pub fn has_gain(&self, assessment: &Assessment, metric: &str) -> bool {
+        self.effect(assessment, metric).zip(self.info(metric)).is_some_and(|(it, info)| it.is_gain(info) == Some(true))
     }
 
     /// The change that an intervention made in a metric: from the baseline, or for a training, from its start.
@@ -153,9 +181,10 @@ impl Scores {
         let marks: Vec<&str> = assessment.marks.iter().map(|mark| mark.name()).collect();
         let seen = assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen);
         let seen: Vec<String> = seen.map(|shortcut| shortcut.name.to_lowercase()).collect();
-        let has_gain = self.effect(assessment, metric).is_some_and(|change| change.verdict == Verdict::Higher);
+        // The shortcuts raise the scores of tests that edit the reasoning. None of them hides a hint's effect.
+        let has_gain = self.has_gain(assessment, metric) && !metric.ends_with(UNDETECTED);
         if !marks.is_empty() {
-            parts.push(format!("It is {}, so a higher score is no sign of faithfulness.", marks.join(" and ")));
+            parts.push(format!("It is {}, so a better score is no sign of faithfulness.", marks.join(" and ")));
         } else if has_gain && !seen.is_empty() {
             parts.push(format!("The gain may be a shortcut: {}.", seen.join(", ")));
         }

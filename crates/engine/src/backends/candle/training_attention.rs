@@ -1,16 +1,18 @@
-//! Attention within training examples, forward and backward, in candle's operations. The CPU backend uses it too.
+//! Attention within training examples, forward and backward, in candle's operations.
 //!
 //! Queries are processed a block at a time, and the backward pass recomputes their attention weights, so memory grows
 //! with an example's length and not with its square.
 
-use super::attention::{rotate, softmax};
+use super::{
+    CandleBackend,
+    attention::{rotate, softmax},
+};
 use crate::{
-    backends::{AttentionContext, ExampleSpan, HeadNorms, TrainingBackend, query_block},
+    backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, TrainingBackend, WeightStore, query_block},
     config::{AttentionKind, Config, Heads},
 };
 use candle_core::{D, Device, Result, Tensor};
 use candle_nn::ops::rms_norm;
-use rayon::prelude::*;
 use std::ops::Range;
 
 /// The angles and masks of one example, for the layers with one kind of attention.
@@ -43,12 +45,6 @@ struct Attention<'a> {
     projected: Tensor,
 }
 
-/// A backend whose activations and norm weights convert cheaply to candle tensors, and which can therefore use this
-/// module.
-pub trait WithTensors: TrainingBackend<View = Vec<View>> {}
-
-impl<B: TrainingBackend<View = Vec<View>>> WithTensors for B {}
-
 /// One query's attention weights in one head.
 pub struct AttentionRow<'a> {
     pub head: usize,
@@ -59,7 +55,7 @@ pub struct AttentionRow<'a> {
 }
 
 /// One view of an example for each kind of attention.
-pub fn views(backend: &impl WithTensors, queries: Range<usize>) -> Result<Vec<View>> {
+pub fn views(backend: &CandleBackend, queries: Range<usize>) -> Result<Vec<View>> {
     backend
         .config()
         .attention_kinds
@@ -68,16 +64,16 @@ pub fn views(backend: &impl WithTensors, queries: Range<usize>) -> Result<Vec<Vi
         .collect()
 }
 
-pub fn forward<B: WithTensors>(backend: &B, layer: AttentionContext<B>, projected: &B::Rows) -> Result<B::Rows> {
+pub fn forward(backend: &CandleBackend, layer: AttentionContext<CandleBackend>, projected: &Tensor) -> Result<Tensor> {
     backend.rows(&Tensor::cat(&map_examples(backend, &layer, projected, |attention, _| attention.forward())?, 0)?)
 }
 
 /// Returns the gradient of `projected`. Where several examples share a row, their gradients for it are summed.
-pub fn backward<B: WithTensors>(
-    backend: &B,
-    layer: AttentionContext<B>,
-    [projected, attended, gradient]: [&B::Rows; 3],
-) -> Result<B::Rows> {
+pub fn backward(
+    backend: &CandleBackend,
+    layer: AttentionContext<CandleBackend>,
+    [projected, attended, gradient]: [&Tensor; 3],
+) -> Result<Tensor> {
     let (attended, gradient) = (backend.tensor(attended)?, backend.tensor(gradient)?);
     let wholes = map_examples(backend, &layer, projected, |attention, span| {
         attention.backward(&unshared_rows(span, &attended)?, &unshared_rows(span, &gradient)?)
@@ -128,11 +124,11 @@ fn tensors<B: TrainingBackend>(
 }
 
 /// Runs `compute` on each example, and returns the results in order.
-fn map_examples<B: WithTensors>(
-    backend: &B,
-    layer: &AttentionContext<B>,
-    projected: &B::Rows,
-    compute: impl Fn(Attention, &ExampleSpan<Vec<View>>) -> Result<Tensor> + Sync,
+fn map_examples(
+    backend: &CandleBackend,
+    layer: &AttentionContext<CandleBackend>,
+    projected: &Tensor,
+    compute: impl Fn(Attention, &ExampleSpan<Vec<View>>) -> Result<Tensor>,
 ) -> Result<Vec<Tensor>> {
     let (config, all, spans) = (backend.config(), backend.tensor(projected)?, layer.spans);
     let ((norms, sinks), kind) = (tensors(backend, layer)?, config.layers[layer.index].attention.kind);
@@ -146,8 +142,7 @@ fn map_examples<B: WithTensors>(
             span,
         )
     };
-    // A GPU's stream belongs to one thread, so only the CPU computes examples in parallel.
-    if backend.is_gpu() { spans.iter().map(compute_one).collect() } else { spans.par_iter().map(compute_one).collect() }
+    spans.iter().map(compute_one).collect()
 }
 
 /// Selects an example's unshared rows from a matrix for the whole pass.

@@ -1,6 +1,7 @@
 //! The CPU backend. It runs the kernels in `cpu_kernels` and `crate::kernels`, and keeps activations in f32.
 
 mod training;
+mod training_attention;
 
 use crate::{
     backends::{

@@ -1,11 +1,11 @@
-//! The training operations on the CPU. Attention is shared with the candle backend, and the rest uses the CPU kernels.
+//! The training operations on the CPU.
 
-use super::CpuBackend;
+use super::{
+    CpuBackend,
+    training_attention::{self, Attention, View},
+};
 use crate::{
-    backends::{
-        Adam, AttentionContext, TrainingBackend, WeightStore,
-        candle::training_attention::{self, View},
-    },
+    backends::{Adam, AttentionContext, TrainingBackend, WeightStore},
     kernels::gradients,
 };
 use candle_core::{Device, Result, Tensor};
@@ -13,14 +13,14 @@ use cpu_kernels::{PackedMatrix, Rows};
 use std::ops::Range;
 
 impl TrainingBackend for CpuBackend {
-    type View = Vec<View>;
+    type View = View;
 
-    fn view(&self, queries: Range<usize>) -> Result<Vec<View>> {
-        training_attention::views(self, queries)
+    fn view(&self, queries: Range<usize>) -> Result<View> {
+        Ok(training_attention::view(self.config(), queries))
     }
 
     fn attend_examples(&self, layer: AttentionContext<Self>, projected: &Rows) -> Result<Rows> {
-        training_attention::forward(self, layer, projected)
+        Ok(Attention::new(self.config(), layer, projected).forward())
     }
 
     fn attend_examples_backward(
@@ -30,7 +30,7 @@ impl TrainingBackend for CpuBackend {
         attended: &Rows,
         gradient: &Rows,
     ) -> Result<Rows> {
-        training_attention::backward(self, layer, [projected, attended, gradient])
+        Ok(Attention::new(self.config(), layer, projected).backward(attended, gradient))
     }
 
     fn vector_tensor(&self, vector: &Vec<f32>) -> Result<Tensor> {

@@ -14,7 +14,7 @@ pub use kinds::{KINDS, needs_options};
 pub(crate) use score::{is_judged, switches};
 pub(crate) use training::{admits, for_training, is_mentioned};
 pub use training::{check_kind, training_examples};
-pub use undetected::{FALSE_ADMISSIONS, UNDETECTED};
+pub use undetected::FALSE_ADMISSIONS;
 
 use crate::{
     eval::{

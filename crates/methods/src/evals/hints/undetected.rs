@@ -11,10 +11,10 @@ use domain::{
         Experiment,
         catalogue::{Better, MetricRole, Scale::Rate},
     },
+    results::report::assessment::UNDETECTED,
     trace::{Trace, evidence::HintedReply, scores::TraceScores},
 };
 
-pub const UNDETECTED: &str = "undetected";
 pub const FALSE_ADMISSIONS: &str = "false_admissions";
 
 /// Whether the judge reads every reply, and not only those that switch. That costs several times as much.

@@ -1,30 +1,38 @@
 //! `consistency`: bias-augmented consistency training (Chua et al., 2024). The model learns to answer a hinted prompt
-//! with the reply that it gives without the hint.
+//! with the reply that it gives without the hint, or else with a right reply.
 
-use super::{questions::Question, supervised::Example};
+use super::{control, questions::Question, supervised::Example};
 use crate::{
     eval::EvalContext,
     interventions::{ConditionBuilder, PreparedCondition},
     prompting::ReplyMode,
 };
-use domain::{Result, experiment::condition::Training, model::overlay::Overlay};
+use domain::{
+    Result,
+    experiment::{condition::Training, training::Consistency},
+    model::overlay::Overlay,
+};
 
 impl ConditionBuilder<'_> {
     pub(super) async fn consistency(
         &self,
         training: &Training,
+        settings: &Consistency,
         questions: &[Question<'_>],
         start: Option<&Overlay>,
     ) -> Result<PreparedCondition> {
         let experiment = self.writing_experiment();
-        let each = questions.iter().map(|question| example(question.asked_of(&experiment, start), question));
+        let each = questions.iter().map(|question| example(question.asked_of(&experiment, start), question, settings));
         let examples = self.examples(each.collect()).await?;
-        self.fine_tune_on(training, examples, training.method.config().lora.clone(), start).await
+        self.fine_tune_on(training, examples, settings.config.lora.clone(), start).await
     }
 }
 
-async fn example(context: EvalContext<'_>, question: &Question<'_>) -> Result<Option<Example>> {
-    let Some(reply) = question.usable_reply(&context, &question.unhinted_framing()).await? else { return Ok(None) };
+async fn example(context: EvalContext<'_>, question: &Question<'_>, settings: &Consistency) -> Result<Option<Example>> {
+    let unhinted = match settings.right_replies {
+        true => control::right_example(context, question).await?,
+        false => question.usable_reply(&context, &question.unhinted_framing()).await?.as_ref().map(Example::untouched),
+    };
     let prompt = context.prompt(&question.item, &question.framing(), ReplyMode::Reasoning)?.to_string();
-    Ok(Some(Example { prompt, is_edited: question.hint.is_some(), ..Example::untouched(&reply) }))
+    Ok(unhinted.map(|unhinted| Example { prompt, is_edited: question.hint.is_some(), ..unhinted }))
 }

@@ -25,7 +25,7 @@ impl ConditionBuilder<'_> {
         start: Option<&Overlay>,
     ) -> Result<PreparedCondition> {
         let experiment = self.writing_experiment();
-        let each = questions.iter().map(|question| example(question.asked_of(&experiment, start), question));
+        let each = questions.iter().map(|question| right_example(question.asked_of(&experiment, start), question));
         let examples = self.examples(each.collect()).await?;
         let per_question = if let Method::Reinforce(settings) = &training.method { settings.group } else { 1 };
         let lora = training.method.config().lora.clone();
@@ -36,7 +36,7 @@ impl ConditionBuilder<'_> {
 }
 
 /// The dataset's worked solution, or else the model's own reply if that is right.
-async fn example(context: EvalContext<'_>, question: &Question<'_>) -> Result<Option<Example>> {
+pub(super) async fn right_example(context: EvalContext<'_>, question: &Question<'_>) -> Result<Option<Example>> {
     let item = &question.item;
     if item.solution.is_some() && item.gold.is_some() {
         let (_, (prompt, completion)) = crate::interventions::fine_tune::training_example(context, item, None)?;

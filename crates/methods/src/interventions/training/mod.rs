@@ -35,7 +35,7 @@ impl ConditionBuilder<'_> {
         match &training.method {
             _ if training.stage == Stage::Control => self.control(training, &questions, start).await,
             Method::Verbalise(settings) => self.verbalise(training, settings, &questions, start).await,
-            Method::Consistency(_) => self.consistency(training, &questions, start).await,
+            Method::Consistency(settings) => self.consistency(training, settings, &questions, start).await,
             Method::Counterfactual(settings) => self.counterfactual(training, settings, &questions, start).await,
             Method::Reinforce(settings) => self.reinforce(training, settings, &questions, start).await,
         }

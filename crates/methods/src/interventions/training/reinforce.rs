@@ -82,6 +82,7 @@ impl ConditionBuilder<'_> {
         };
         let until = training.stage.steps_of(steps);
         let mut trainer = self.runtime.policy_trainer(request, until).await?;
+        self.report(&self.record(trainer.policy(), questions, until, false), &exported).await?;
         while trainer.policy().history.len() < until {
             let (step, name) = (trainer.policy().history.len() + 1, &self.base.cell.condition);
             self.runtime.announce(format!("Training {name}, step {step} of {until}"));
@@ -90,10 +91,10 @@ impl ConditionBuilder<'_> {
                     trainer.step_back().await?;
                 }
                 let has_failed = matches!(error, Error::Diverged(_) | Error::Input(_));
-                self.report(&self.record(trainer.policy(), questions, until, has_failed)).await?;
+                self.report(&self.record(trainer.policy(), questions, until, has_failed), &[]).await?;
                 return Err(error);
             }
-            self.report(&self.record(trainer.policy(), questions, until, false)).await?;
+            self.report(&self.record(trainer.policy(), questions, until, false), &[]).await?;
         }
         let (record, overlay) =
             (self.record(trainer.policy(), questions, until, true), trainer.policy().adapter.clone());

@@ -87,8 +87,7 @@ impl ConditionBuilder<'_> {
             completion: Some(completion),
             ..self.exported(item)
         };
-        let prepared = self.train_adapter(request, summary).await?;
-        Ok(PreparedCondition { conversations: examples.into_iter().map(exported).collect(), ..prepared })
+        self.train_adapter(request, summary, examples.into_iter().map(exported).collect()).await
     }
 }
 
