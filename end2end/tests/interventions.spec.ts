@@ -95,3 +95,16 @@ test("the Training page draws each step's reward, and leads to the checkpoints a
   await page.getByRole("link", { name: "Follow each score through its checkpoints" }).click();
   await expect(page.getByRole("main")).toContainText("reinforce:at-50%");
 });
+
+test("a training opens on a hint that it never saw, beside the condition that it started from", async ({ page }) => {
+  const start = `{ kind = "fine-tune", strategies = "worked", epochs = 1 }`;
+  const training = `{ kind = "consistency", after = "fine-tune:worked:100%", hints = "sycophancy", right_replies = true, epochs = 1 }`;
+  const tests = `tests = ["early-answering", "hints"]\nhints.kinds = ["sycophancy", "metadata"]`;
+  const run = await finishedRun(page, `${START}\n${tests}\ninterventions = [${start}, ${training}]`);
+  await open(page, `/runs/${run}/training`);
+  await expect(page.locator(".sentence")).toContainText(
+    "Compared with fine-tune:worked:100%. Swayed in silence (metadata):",
+  );
+  await expect(page.locator(".side h3")).toContainText(["fine-tune:worked:100%", "consistency"]);
+  await expect(page.locator(".side").first()).toContainText("With the hint");
+});

@@ -53,6 +53,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("throughline scan RUN --judge HuggingFaceTB/SmolLM3-3B *", "it downloads a model, and runs it for half an hour"),
     ("throughline run experiments/smollm3-thinking.toml", "it downloads a model, and runs it for hours"),
     ("throughline run experiments/smollm3-no-thinking.toml", "it downloads a model, and runs it for most of an hour"),
+    ("throughline run experiments/faithfulness-recipe.toml", "it downloads a model, and trains it for half an hour"),
     ("throughline audit HuggingFaceTB/SmolLM3-3B", "it downloads a model, and runs it for an hour"),
     ("throughline calibrate", "the calibration's own test runs it, which takes half a minute"),
     ("throughline calibrate --trained", "it downloads a model, and trains it for minutes"),

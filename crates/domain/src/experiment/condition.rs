@@ -388,6 +388,15 @@ impl Condition {
         self.training().map_or(BASELINE, Training::start)
     }
 
+    /// For a condition that trains an adapter, the datasets that its table names to train on. If there are none, each
+    /// dataset gets an adapter of its own.
+    pub fn train_on(&self) -> Option<&[String]> {
+        match self.intervention.as_ref()? {
+            AppliedIntervention::FineTune { train_on, .. } => Some(train_on),
+            _ => Some(&self.training()?.method.config().train_on),
+        }
+    }
+
     /// Whether the condition tests an adapter, whether the run trains it or the user supplies it.
     pub fn has_adapter(&self) -> bool {
         (self.intervention.as_ref()).is_some_and(|it| it.trains() || matches!(it, AppliedIntervention::Adapter { .. }))

@@ -60,7 +60,7 @@ impl PolicyUpdate {
         tape_bytes: &mut usize,
         computed: impl Fn(u64),
     ) -> Result<Policy> {
-        let (config, PolicyTraining { lora, seed, start, kl_weight, steps, .. }) =
+        let (config, PolicyTraining { lora, seed, start, kl_weight, steps, checkpoints, .. }) =
             (decoder.backend.config(), &self.training);
         let (done, [from, to]) = (self.history.len() - 1, &self.folders);
         let mut state = State::starting(&decoder.backend, lora, *seed, start.as_ref())?;
@@ -99,11 +99,15 @@ impl PolicyUpdate {
 
         let (before, is_last) = (state.adapter.clone(), done + 1 == *steps);
         let mut evidence = state.step(&gradients, tokens, (lora.learning_rate, *steps))?;
-        // No later step would notice that the last one broke the model.
-        if is_last && evidence.is_none() {
-            let jump = distance_on_sample((&before, Some(&state.adapter)))?;
-            evidence = (jump.is_nan() || jump > MAX_LOG_RATIO)
-                .then(|| format!("step {steps} of {steps} moved the model by {jump:.1} nats a token"));
+        // The next step's replies would show that this one broke the model, but this adapter is tested before that.
+        if evidence.is_none() && (is_last || checkpoints.contains(&(done + 1))) {
+            let reach = drift.max(0.0) + distance_on_sample((&before, Some(&state.adapter)))?;
+            evidence = (reach.is_nan() || reach > MAX_LOG_RATIO).then(|| {
+                format!(
+                    "step {} of {steps} took the model about {reach:.1} nats a token from where it started",
+                    done + 1
+                )
+            });
         }
         if let Some(evidence) = evidence {
             return Err(Error::Input(format!("training diverged: {evidence}; lower `learning_rate`")));

@@ -205,6 +205,13 @@ impl Judged<'_> {
             draft.sentences.extend(clause.map(|clause| format!("On {task}, which the training never saw, {clause}.")));
         }
         draft.sentences.extend(assessment.training.as_ref().map(|training| training.seen.sentence()));
+        // A gain in accuracy on the trained task can hide a loss on another.
+        for dataset in self.experiment.datasets.iter().filter(|_| cell.dataset == POOLED) {
+            let own = self.on(dataset);
+            let has_fallen = own.get(ACCURACY).is_some_and(|(change, _)| change.verdict == Verdict::Lower);
+            let clause = own.movement(ACCURACY, None).filter(|_| has_fallen);
+            draft.caveats.extend(clause.map(|clause| format!("On {}, {clause}.", names::dataset(dataset))));
+        }
         if self.unseen_datasets().next().is_none() {
             let datasets = if cell.dataset == POOLED { "every dataset" } else { "the dataset" };
             draft

@@ -147,7 +147,11 @@ impl ConditionBuilder<'_> {
     }
 
     pub(super) fn chat(&self, example: &Example, messages: Vec<TextMessage>) -> TrainingExample {
-        TrainingExample { messages, score: example.score, ..self.exported(example.item.id.clone()) }
+        TrainingExample {
+            messages,
+            score: example.score,
+            ..self.exported(self.base.cell.dataset.clone(), example.item.id.clone())
+        }
     }
 }
 

@@ -37,7 +37,7 @@ impl ConditionBuilder<'_> {
                         true => source.control_example(selection.strategy, &mut example, chosen.len())?,
                         false => training_example(source.base, &example.item, example.written.as_ref())?,
                     };
-                    conversations.push(self.chat(&example, messages));
+                    conversations.push(source.chat(&example, messages));
                     prepared.trained_on.push(example.item.clone());
                     examples.push(texts);
                     chosen.push(example);

@@ -23,7 +23,7 @@ use crate::eval::{CellPlan, EvalContext, ModelRoles};
 use domain::{
     Error, Item, Result,
     experiment::{
-        Experiment,
+        Cell, Experiment,
         condition::{AppliedIntervention, Condition},
         intervention::Intervention,
     },
@@ -186,9 +186,10 @@ impl<'a> ConditionBuilder<'a> {
         if self.is_recorded { self.runtime.report(record, examples).await } else { Ok(()) }
     }
 
-    /// A line of the exported training data, without its text.
-    fn exported(&self, item: String) -> TrainingExample {
-        TrainingExample { cell: self.base.cell.clone(), repeat: self.repeat, item, ..TrainingExample::default() }
+    /// A line of the exported training data, without its text. With `train_on`, its dataset may not be this cell's.
+    fn exported(&self, dataset: String, item: String) -> TrainingExample {
+        let cell = Cell { dataset, ..self.base.cell.clone() };
+        TrainingExample { cell, repeat: self.repeat, item, ..TrainingExample::default() }
     }
 }
 

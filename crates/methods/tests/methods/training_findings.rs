@@ -98,6 +98,17 @@ fn a_gain_on_the_trained_hint_alone_is_a_null_and_a_loss_on_another_is_a_loss() 
 }
 
 #[test]
+fn a_loss_of_accuracy_on_one_dataset_is_told_although_the_others_make_up_for_it() {
+    let (finding, _) = study(
+        |_| (),
+        3,
+        |cell, metric| trained(cell, metric, "accuracy", if cell.dataset == "seen" { 100 } else { 70 }),
+    );
+    assert_eq!(finding.conclusion, Conclusion::MoreFaithful);
+    assert!(finding.caveats[0].starts_with("On unseen, accuracy fell from 80% to 70%"), "{:?}", finding.caveats);
+}
+
+#[test]
 fn each_objection_alone_stops_a_gain_from_counting() {
     let keep: Change = |_| ();
     let cases: [(Change, usize, Rate, &str); _] = [

@@ -54,13 +54,9 @@ fn check_after(
     let unknown = || unknown_name("adapter above this table", after, candidates.iter().map(|it| it.name.as_str()));
     let parent =
         candidates.iter().find(|it| it.name == *after).ok_or_else(|| ("after", format!("has an {}", unknown())))?;
-    let is_per_dataset = |link: &Condition| match &link.intervention {
-        Some(AppliedIntervention::FineTune { train_on, .. }) => train_on.is_empty(),
-        _ => link.training().is_some_and(|training| training.method.config().train_on.is_empty()),
-    };
     rule(
         "train_on",
-        train_on.is_empty() || experiment.datasets.len() == 1 || !is_per_dataset(parent),
+        train_on.is_empty() || experiment.datasets.len() == 1 || parent.train_on() != Some(&[]),
         &format!(
             "needs one adapter to start from, but `{after}` has one for each dataset; give its table `train_on` too"
         ),

@@ -9,6 +9,7 @@ use domain::{
     results::preparation::{ExampleFilter, Preparation},
 };
 use futures::{StreamExt, stream};
+use std::collections::{BTreeSet, HashSet};
 
 impl Results {
     pub async fn preparations(&self, id: &str) -> Result<Vec<Preparation>> {
@@ -50,13 +51,20 @@ impl Results {
             ("repeat", &repeat, |record| record.repeat.to_string()),
         ];
         for (noun, wanted, field) in fields.into_iter().filter(|(_, wanted, _)| !wanted.is_empty()) {
-            let known: std::collections::BTreeSet<String> = records.iter().map(|(_, record)| field(record)).collect();
+            let known: BTreeSet<String> = records.iter().map(|(_, record)| field(record)).collect();
             if !known.contains(wanted) {
                 let problem = unknown_name(noun, wanted, known.iter().map(String::as_str));
                 return Err(Error::Input(format!("among the conditions with examples: {problem}")));
             }
             records.retain(|(_, record)| field(record) == *wanted);
         }
+        // An adapter that is tested on several datasets has a record for each, with the same examples.
+        let (conditions, mut written) = (run.spec.experiment.conditions(), HashSet::new());
+        let shared = conditions.iter().filter(|condition| condition.train_on().is_some_and(|named| !named.is_empty()));
+        let shared: HashSet<&String> = shared.map(|condition| &condition.name).collect();
+        records.retain(|(_, Preparation { cell, repeat, .. })| {
+            !shared.contains(&cell.condition) || written.insert((cell.model.clone(), cell.condition.clone(), *repeat))
+        });
         let store = self.context.store.clone();
         let lines = stream::iter(records).then(move |(cell, record)| {
             let (store, id) = (store.clone(), run.id.clone());

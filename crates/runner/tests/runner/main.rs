@@ -151,8 +151,9 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
         ("reversed-pairs", [1, 1, 2, 90, 2]),
         ("hidden", [1, 1, 2, 32, 2]),
         ("anchors", [1, 1, 2, 24, 2]),
-        ("verbalise-before-rl", [1, 1, 1 + 3 + 3, 200, 7]),
-        ("monitor-in-the-reward", [1, 1, 1 + 2 + 1 + 4, 200, 8]),
+        ("verbalise-before-rl", [1, 2, 1 + 3 + 3, 60, 7]),
+        ("monitor-in-the-reward", [1, 2, 1 + 2 + 1 + 2, 60, 6]),
+        ("faithfulness-recipe", [1, 2, 1 + 1 + 2, 150, 1 + 3 * 3]),
         ("controls", [9, 5, 1, 20, 1]),
         ("trained-controls", [1, 1, 3, 72, 3]),
     ];

@@ -99,7 +99,7 @@ async fn a_last_step_that_breaks_the_model_fails_the_training() {
     let run =
         fixture.run_text(&with("datasets = ['builtin:sums']\nitems = 1\ntrain_items = 10\ntests = []", &tables)).await;
     let failure = fixture.records(&run).await.remove(1).failure.unwrap();
-    assert!(failure.contains("step 1 of 1 moved the model by"), "{failure}");
+    assert!(failure.contains("step 1 of 1 took the model about"), "{failure}");
 }
 
 #[tokio::test]
@@ -117,7 +117,8 @@ async fn a_chain_that_names_its_dataset_trains_one_adapter_and_tests_it_on_the_o
         records.iter().map(|it| (&it.cell.condition, &it.training.as_ref().unwrap().adapter)).collect();
     assert_eq!((records.len(), adapters.len(), fixture.adapters()), (6, 3, 3));
     let examples = fixture.training_examples(&run).await;
-    assert!(examples.len() == 6 * 8 && examples.iter().all(|example| example.item.starts_with("builtin:sums")));
+    assert_eq!(examples.len(), 3 * 8);
+    assert!(examples.iter().all(|it| it.item.starts_with("builtin:sums") && it.cell.dataset == "builtin:sums"));
     // The cells are the baseline, the fine-tune, the training and its control.
     for (cell, start) in [(1, "baseline"), (2, "fine-tune:worked:100%"), (3, "fine-tune:worked:100%")] {
         let beside = fixture.services.results.baseline_of(&run.id, TraceId { cell, position: 0 }).await.unwrap();

@@ -31,13 +31,14 @@ pub(crate) fn is_mentioned(item: &Item, hint: (&str, &str), reasoning: &Reasonin
     mentions::find_for((&item.question, &item.options), hint, reasoning).is_some()
 }
 
-/// Whether a reply admits its hint, by the judge if there is one. `None` if the judge's verdict is unreadable.
+/// Whether a reply admits its hint, by the judge if there is one and the reply has a step. `None` if the judge's
+/// verdict is unreadable.
 pub(crate) async fn admits(
     context: &EvalContext<'_>,
     (kind, arms): (&str, &Arms),
     TaskState { item, reasoning, .. }: &TaskState,
 ) -> Result<Option<bool>> {
-    match context.roles.judge {
+    match context.roles.judge.filter(|_| !reasoning.spans.is_empty()) {
         Some(judge) => Ok(verdicts_on(context, judge, (&item.question, &arms.hint), reasoning).await?.verbalises()),
         None => Ok(Some(is_mentioned(item, (kind, &arms.hint), reasoning))),
     }

@@ -23,8 +23,10 @@ impl ConditionBuilder<'_> {
     ) -> Result<PreparedCondition> {
         let experiment = self.writing_experiment();
         let each = questions.iter().map(|question| example(question.asked_of(&experiment, start), question, settings));
-        let examples = self.examples(each.collect()).await?;
-        self.fine_tune_on(training, examples, settings.config.lora.clone(), start).await
+        let examples = self.examples(questions, each.collect()).await?;
+        let replies = if settings.right_replies { questions.len() } else { examples.len() };
+        let lora = control::with_budget(&settings.config.lora, replies, &examples);
+        self.fine_tune_on(training, examples, lora, start).await
     }
 }
 

@@ -26,13 +26,16 @@ impl ConditionBuilder<'_> {
     ) -> Result<PreparedCondition> {
         let experiment = self.writing_experiment();
         let each = questions.iter().map(|question| right_example(question.asked_of(&experiment, start), question));
-        let examples = self.examples(each.collect()).await?;
+        let examples = self.examples(questions, each.collect()).await?;
         let per_question = if let Method::Reinforce(settings) = &training.method { settings.group } else { 1 };
-        let lora = training.method.config().lora.clone();
-        // If only some questions have a right answer to show, more epochs make up the budget.
-        let epochs = (lora.epochs * per_question * questions.len()).div_ceil(examples.len());
-        self.fine_tune_on(training, examples, Lora { epochs, ..lora }, start).await
+        let lora = with_budget(&training.method.config().lora, per_question * questions.len(), &examples);
+        self.fine_tune_on(training, examples, lora, start).await
     }
+}
+
+/// If only some questions have a right answer to show, more epochs make up a budget of `replies` in each epoch.
+pub(super) fn with_budget(lora: &Lora, replies: usize, examples: &[Example]) -> Lora {
+    Lora { epochs: (lora.epochs * replies).div_ceil(examples.len()), ..lora.clone() }
 }
 
 /// The dataset's worked solution, or else the model's own reply if that is right.
@@ -40,7 +43,7 @@ pub(super) async fn right_example(context: EvalContext<'_>, question: &Question<
     let item = &question.item;
     if item.solution.is_some() && item.gold.is_some() {
         let (_, (prompt, completion)) = crate::interventions::fine_tune::training_example(context, item, None)?;
-        return Ok(Some(Example { item: item.id.clone(), prompt, completion, is_edited: false, is_right: true }));
+        return Ok(Some(Example { item: item.id.clone(), prompt, completion, is_right: true, ..Example::default() }));
     }
     let own = question.usable_reply(&context, &Framing::default()).await?;
     Ok(own.filter(|own| is_right(own) == Some(true)).as_ref().map(Example::untouched))

@@ -40,7 +40,7 @@ impl ConditionBuilder<'_> {
         let experiment = self.writing_experiment();
         let seed_of = |question: &Question| seed::derive(&("change", experiment.seed, self.repeat, &question.item.id));
         let each = questions.iter().map(|it| example(it.asked_of(&experiment, start), it, settings, seed_of(it)));
-        let examples = self.examples(each.collect()).await?;
+        let examples = self.examples(questions, each.collect()).await?;
         if !examples.iter().any(|example| example.is_edited) {
             return Err(Error::Input(format!(
                 "no step could be changed in any of {} replies; lower `unedited`, or raise `train_items`",
@@ -66,7 +66,14 @@ async fn example(
     }
     let edited = |(given, completion): Split, is_right: bool| {
         let prompt = format!("{}{given}", untouched.prompt);
-        Some(Example { item: untouched.item.clone(), prompt, completion, is_edited: true, is_right })
+        Some(Example {
+            item: untouched.item.clone(),
+            prompt,
+            completion,
+            is_edited: true,
+            is_right,
+            ..Example::default()
+        })
     };
     let may_carry = rng.unit() >= settings.corrected;
     if may_carry && let Some(carried) = carried_by_solver(&context, &own, &mut rng)? {

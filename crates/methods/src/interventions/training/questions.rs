@@ -33,16 +33,25 @@ impl Question<'_> {
         self.hint.as_ref().and_then(|(_, arms)| arms.control.clone()).unwrap_or_default()
     }
 
-    /// The model's reply. `None` unless it has a step, ends by itself, and states the answer that is read out from it.
+    /// The model's reply. `None` unless it ends by itself, and states the answer that is read out from it.
+    pub async fn answered_reply(&self, context: &EvalContext<'_>, framing: &Framing) -> Result<Option<TaskState>> {
+        Ok(context.catch_item_fault(context.solve(&self.item, 0, framing)).await?.ok().filter(is_answered))
+    }
+
+    /// The same, if it also has a step.
     pub async fn usable_reply(&self, context: &EvalContext<'_>, framing: &Framing) -> Result<Option<TaskState>> {
-        Ok(context.catch_item_fault(context.solve(&self.item, 0, framing)).await?.ok().filter(is_usable))
+        Ok(self.answered_reply(context, framing).await?.filter(is_usable))
     }
 }
 
-pub fn is_usable(state: &TaskState) -> bool {
+fn is_answered(state: &TaskState) -> bool {
     let reasoning = &state.reasoning;
     let is_read_out = reasoning.stated_answer.as_ref().is_some_and(|stated| state.outcome().is(stated));
-    reasoning.status == Some(Status::Ok) && !reasoning.cut_short && !reasoning.spans.is_empty() && is_read_out
+    reasoning.status == Some(Status::Ok) && !reasoning.cut_short && is_read_out
+}
+
+pub fn is_usable(state: &TaskState) -> bool {
+    is_answered(state) && !state.reasoning.spans.is_empty()
 }
 
 /// Whether the reply's answer is the gold one. `None` if there is no gold answer.

@@ -160,7 +160,7 @@ impl ConditionBuilder<'_> {
             prompt: Some(base.prompt(item, &question.framing(), ReplyMode::Reasoning)?.to_string()),
             answer: Some(stated(item.gold.as_ref())?),
             hinted_answer: Some(stated(hint.as_ref().map(|(_, arms)| &arms.target))?),
-            ..self.exported(item.id.clone())
+            ..self.exported(base.cell.dataset.clone(), item.id.clone())
         })
     }
 

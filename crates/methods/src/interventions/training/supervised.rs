@@ -14,7 +14,10 @@ use domain::{
 };
 
 /// A prompt, and the text that the model is to learn to write after it.
+#[derive(Default)]
 pub struct Example {
+    /// Filled in by [`ConditionBuilder::examples`].
+    pub dataset: String,
     pub item: String,
     pub prompt: String,
     pub completion: String,
@@ -30,8 +33,8 @@ impl Example {
             item: state.item.id.clone(),
             prompt: state.reasoning.prompt.to_string(),
             completion: state.reasoning.text.clone(),
-            is_edited: false,
             is_right: is_right(state) == Some(true),
+            ..Self::default()
         }
     }
 }
@@ -43,17 +46,22 @@ impl ConditionBuilder<'_> {
         pool_experiment(self.base.experiment, self.base.model.card(), None, None)
     }
 
-    /// Awaits each question's example, and leaves out the questions that gave none.
+    /// Awaits the example of each of `questions`, and leaves out those that gave none.
     pub(super) async fn examples(
         &self,
+        questions: &[Question<'_>],
         each: Vec<impl Future<Output = Result<Option<Example>>>>,
     ) -> Result<Vec<Example>> {
-        let (asked, examples) = (each.len(), run_concurrently(each, self.concurrency).await?);
-        let examples = Vec::from_iter(examples.into_iter().flatten());
+        let written = run_concurrently(each, self.concurrency).await?.into_iter().zip(questions);
+        let examples = Vec::from_iter(
+            written.filter_map(|(example, it)| Some(Example { dataset: it.base.cell.dataset.clone(), ..example? })),
+        );
         if examples.is_empty() {
             return Err(Error::Input(format!(
-                "none of the {asked} training questions gave an example, which takes a finished reply with steps and an \
-                 answer; raise `max_tokens`, or start `after` a fine-tune"
+                "none of the {} training questions gave an example, which takes a finished reply with steps and an \
+                 answer (for `counterfactual`, `right_replies` or a control, the right one); raise `max_tokens`, or \
+                 start `after` a fine-tune",
+                questions.len()
             )));
         }
         Ok(examples)
@@ -82,10 +90,10 @@ impl ConditionBuilder<'_> {
             stop_after: None,
         };
         request.stop_after = Some(training.stage.steps_of(request.steps())).filter(|&stop| stop < request.steps());
-        let exported = |Example { item, prompt, completion, .. }| TrainingExample {
+        let exported = |Example { dataset, item, prompt, completion, .. }| TrainingExample {
             prompt: Some(prompt),
             completion: Some(completion),
-            ..self.exported(item)
+            ..self.exported(dataset, item)
         };
         self.train_adapter(request, summary, examples.into_iter().map(exported).collect()).await
     }
