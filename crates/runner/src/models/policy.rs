@@ -43,7 +43,20 @@ impl<'a> LocalPolicyTrainer<'a> {
         let _lock = run_blocking(lock).await?.or_failure("cannot lock the training's folder")?;
         context.artifacts().fetch_adapter(&model.policy_folder(&training, until, &root)).await?;
         let policy = model.saved_policy(name, &training, until, &root);
-        Ok(Self { context, model, name, training, until, policy, _lock })
+        let trainer = Self { context, model, name, training, until, policy, _lock };
+        // A run that was stopped during a step may have saved it, and removed nothing.
+        trainer.remove_spent(1);
+        Ok(trainer)
+    }
+
+    /// Removes the adapters that are no longer needed, from step `first` on.
+    fn remove_spent(&self, first: usize) {
+        let done = self.policy.history.len();
+        let spent = first..if done == self.training.steps { done } else { done.saturating_sub(1) };
+        for step in spent.filter(|step| !self.training.checkpoints.contains(step)) {
+            // A folder that cannot be removed only wastes space.
+            let _ = fs::remove_dir_all(self.folder(step));
+        }
     }
 
     fn folder(&self, step: usize) -> PathBuf {
@@ -62,11 +75,7 @@ impl PolicyTrainer for LocalPolicyTrainer<'_> {
             (self.context.environment.trained_adapters(), [&self.policy.history[..], &[step]].concat());
         self.policy = self.model.update_policy(self.name, &self.training, (groups, history), &root).await?;
         let done = self.policy.history.len();
-        let spent = done.saturating_sub(2)..if done == self.training.steps { done } else { done - 1 };
-        for step in spent.filter(|step| !self.training.checkpoints.contains(step)) {
-            // A folder that cannot be removed only wastes space.
-            let _ = fs::remove_dir_all(self.folder(step));
-        }
+        self.remove_spent(done.saturating_sub(2));
         if done == self.until { self.context.artifacts().send_adapter(&self.folder(done)).await } else { Ok(()) }
     }
 
